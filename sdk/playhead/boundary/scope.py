@@ -296,6 +296,14 @@ class Scope:
         """Return the scope in which to send a request that `skips` excludes."""
         return MutedScope(self)
 
+    def setup_scope(self) -> Scope:
+        """Return the scope for work that a process does once, such as setting up a connection.
+
+        Its calls belong to no run. They are stored with the process's start-up, and a replay serves
+        them any number of times, or not at all.
+        """
+        return self
+
     def child_context(self) -> ChildContext | None:
         """Return what to send to a `multiprocessing` child so that it joins this run, or None."""
         return None
@@ -332,6 +340,9 @@ class GuardedScope(Scope):
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
         return self._outer.child_environment(is_python=False)
+
+    def setup_scope(self) -> Scope:
+        return self._outer.setup_scope()
 
 
 class MutedScope(GuardedScope):

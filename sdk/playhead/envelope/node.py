@@ -16,7 +16,7 @@ from playhead.envelope.process import events_of
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 
-Kind = Literal["agent", "step", "llm", "tool", "retrieval", "http", "state", "process"]
+Kind = Literal["agent", "step", "llm", "tool", "retrieval", "http", "state", "process", "db"]
 State = Literal["open", "returned", "raised", "cancelled", "closed"]
 Shape = Literal["value", "coroutine", "generator", "async_generator", "exchange", "process"]
 Source = Literal["recorded", "live", "stale", "override", "fault"]

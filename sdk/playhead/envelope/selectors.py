@@ -12,8 +12,8 @@ from playhead_exporter.errors import PlayheadError
 
 _SELECTOR = re.compile(r"(?P<kind>[a-z]+)(?::(?P<name>.+?))?(?:#(?P<ordinal>[0-9]{1,9}))?", re.S)
 
-# Model calls and HTTP exchanges are numbered by kind alone: `llm#2`, not `llm:chat#2`.
-_COUNTED_BY_KIND = frozenset({"llm", "http"})
+# These are numbered by kind alone: `llm#2`, not `llm:chat#2`.
+_COUNTED_BY_KIND = frozenset({"llm", "http", "db"})
 
 
 class InvalidSelectorError(PlayheadError, ValueError):
@@ -62,7 +62,7 @@ class Selector:
 
 
 def selector_prefix(kind: str, name: str) -> str:
-    """Return a call's selector without the number: `tool:refund`, or just `llm` or `http`."""
+    """Return a call's selector without the number: `tool:refund`, or just `llm`, for some."""
     return kind if kind in _COUNTED_BY_KIND else f"{kind}:{name}"
 
 

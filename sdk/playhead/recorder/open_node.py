@@ -44,6 +44,7 @@ from playhead.recorder.capture.http_response import ResponseCollector
 from playhead.recorder.capture.input import CapturedCall, capture_call
 from playhead.recorder.capture.output import ItemCollector, Output, OutputCollector, ValueCollector
 from playhead.recorder.capture.process_output import ProcessCollector
+from playhead.recorder.capture.query import QueryCollector
 from playhead.recorder.files.node_files import NodeFiles
 from playhead.recorder.node_events import NodeEvents
 from playhead.recorder.redaction import WITHHELD, variables_for_child
@@ -109,6 +110,9 @@ class OpenNode(NodeEvents):
             self.collector = ResponseCollector(captured.attributes.get(semconv.DIALECT))
         elif call.shape == "process":
             self.collector = ProcessCollector(captured.data.get("args"))
+        elif call.kind == "db":
+            self.collector = QueryCollector(run.note_unsupported)
+        self._uses_files = self.executes or not (call.shape == "exchange" or call.kind == "db")
         self._files: NodeFiles | None = None
         run.has_calls = run.has_calls or not self.executes
         self.attributes = dict(captured.attributes)
@@ -236,7 +240,7 @@ class OpenNode(NodeEvents):
         return None
 
     def begin(self) -> None:
-        if self.start is None and not self.executes and self.shape != "exchange":
+        if self.start is None and self._uses_files and not self.executes:
             with inside(self.parent):
                 stdout.flush_wrapper()
             if isinstance(files := self.files, NodeFiles):
@@ -340,7 +344,7 @@ class OpenNode(NodeEvents):
 
     def _settle(self) -> None:
         run = self.run
-        if self.shape != "exchange":
+        if self._uses_files:
             with inside(self):
                 stdout.flush_wrapper()
             if isinstance(files := self.files, NodeFiles):

@@ -79,10 +79,10 @@ class Recorder(RunOwner):
         root_metadata: Mapping[str, Any] | None = None,
     ) -> OpenNode | None:
         """Start a run with `call` as its root. Return None if the call is not to be recorded."""
-        # A lone request or program starts a run only in a child process, whose replay needs it,
-        # and only if the application makes it: a child such as `pip` is no part of the agent.
+        # A lone request, program or query starts a run only in a child process, whose replay needs
+        # it, and only if the application makes it: a child such as `pip` is not the agent.
         is_needed = link and link.started_by and _is_the_applications(callers.call_site())
-        if call.kind in ("http", "process") and not is_needed:
+        if call.kind in ("http", "process", "db") and not is_needed:
             return None
         self.has_started = True
         try:
@@ -112,7 +112,7 @@ class Recorder(RunOwner):
 
         It may be work for one of them, done by a thread that is older than the run.
         """
-        if call.kind in EXECUTING_KINDS:
+        if call.kind in EXECUTING_KINDS or call.kind == "db":
             return
         self._strays.pop(name := stray_name(call), None)
         self._strays[name] = monotonic()

@@ -163,7 +163,7 @@ class Replayer(NodeOwner):
     # The other callbacks of `NodeOwner`.
 
     def is_unrecorded(self, call: Call) -> bool:
-        return call.shape == "process" and self.format == 1
+        return call.kind in ("process", "db") and self.format == 1
 
     def enter_after(self, call: Call, node: OpenNode | None) -> CallScope | None:
         state = self.state

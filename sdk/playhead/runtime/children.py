@@ -107,7 +107,8 @@ class _ChildScope(IsolatedScope):
 
         if (replayer := linked_replay.replayer_for(call, self._child_context)) is not None:
             return replayer.enter(call)
-        if call.kind in EXECUTING_KINDS or (self.is_live and call.kind in ("http", "process")):
+        is_plain_io = call.kind in ("http", "process", "db")
+        if call.kind in EXECUTING_KINDS or (self.is_live and is_plain_io):
             return None
         lines = (
             "This call was made in a child process, and was refused.",

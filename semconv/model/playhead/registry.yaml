@@ -22,6 +22,7 @@ groups:
             - { id: http, value: http, stability: development }
             - { id: state, value: state, stability: development }
             - { id: process, value: process, stability: development }
+            - { id: db, value: db, stability: development }
       - id: playhead.node.name
         stability: development
         brief: "The name that selectors use."
@@ -98,6 +99,14 @@ groups:
       - id: playhead.node.control_flow
         stability: development
         brief: "What the node raised steers its framework, as an interrupt does, and is no failure."
+        type: boolean
+      - id: playhead.node.setup
+        stability: development
+        brief: "The call set up a connection, and a replay may serve it any number of times."
+        type: boolean
+      - id: playhead.node.inherited
+        stability: development
+        brief: "Another request made the call, to fill a cache entry that this run then hit."
         type: boolean
       - id: playhead.input
         stability: development
@@ -211,12 +220,15 @@ groups:
         examples: ['the queue was full']
       - id: playhead.run.root
         stability: development
-        brief: "What the root stands for: a call, a `run()` block or a whole process."
+        brief: "What the root stands for: a call, a `run()` block, a whole process, a request, a job, or a process's start-up."
         type:
           members:
             - { id: function, value: function, stability: development }
             - { id: block, value: block, stability: development }
             - { id: command, value: command, stability: development }
+            - { id: request, value: request, stability: development }
+            - { id: job, value: job, stability: development }
+            - { id: startup, value: startup, stability: development }
             - { id: trace, value: trace, stability: development }
       - id: playhead.run.tags
         stability: development
@@ -351,6 +363,16 @@ groups:
         brief: "For a run of a child process: the span id of the node that started that process or job, and its count there."
         type: string
         examples: ['00f067aa0ba902b7/job#2']
+      - id: playhead.run.startup
+        stability: development
+        brief: "The ids of the runs that hold what the process did outside any request."
+        type: string[]
+        examples: [['4bf92f3577b34da6a3ce929d0e0e4736']]
+      - id: playhead.run.protocol
+        stability: development
+        brief: "For a request or a job: how it reached the application."
+        type: string
+        examples: ['asgi', 'wsgi']
       - id: playhead.run.derived_from
         stability: development
         brief: "For a derived recording: the id of the run that it was made from."

@@ -20,6 +20,8 @@ groups:
       - { ref: playhead.node.moments, requirement_level: recommended }
       - { ref: playhead.node.absorbed_cancel, requirement_level: recommended }
       - { ref: playhead.node.control_flow, requirement_level: recommended }
+      - { ref: playhead.node.setup, requirement_level: recommended }
+      - { ref: playhead.node.inherited, requirement_level: recommended }
       - { ref: playhead.input, requirement_level: required }
       - { ref: playhead.output, requirement_level: recommended }
       - { ref: playhead.error, requirement_level: recommended }
@@ -75,6 +77,8 @@ groups:
       - { ref: playhead.run.folders, requirement_level: recommended }
       - { ref: playhead.run.has_children, requirement_level: recommended }
       - { ref: playhead.run.started_by, requirement_level: recommended }
+      - { ref: playhead.run.startup, requirement_level: recommended }
+      - { ref: playhead.run.protocol, requirement_level: recommended }
       - { ref: playhead.run.derived_from, requirement_level: recommended }
       - { ref: playhead.run.source_signer, requirement_level: recommended }
       - { ref: playhead.run.source_trust, requirement_level: recommended }

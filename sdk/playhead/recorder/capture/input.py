@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 import playhead_semconv as semconv
 from playhead import dialects
+from playhead.boundary.database import Query
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.scope import Call
 from playhead.envelope import values
@@ -20,6 +21,7 @@ from playhead.envelope.values.form import TYPE
 from playhead.recorder.capture import call_context
 from playhead.recorder.capture.code_reads import BoundFunction
 from playhead.recorder.capture.plain_data import PlainData
+from playhead.recorder.capture.query import capture_query
 from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
@@ -57,6 +59,8 @@ def capture_call(
         name, data, attributes = _request(call.input, redactor, format)
         if parent_kind == "llm":
             kind = "http"  # The enclosing `llm` node already records this model call.
+    elif isinstance(call.input, Query):
+        name, data, attributes = capture_query(call.input, redactor)
     else:
         data = values.encode(call.input) if format == 1 else _with_context(call, captured_objects)
         name, data = redactor.text(call.name), redactor.data(data)

@@ -91,7 +91,7 @@ def to_span(run_id: str, node: Node, resource: dict[str, Any] | None = None) -> 
         span_id=node.id,
         parent_span_id=node.span_parent_id,
         name=_span_name(node),
-        kind=SpanKind.CLIENT if node.shape == "exchange" else SpanKind.INTERNAL,
+        kind=_span_kind(node),
         start_ns=node.start_ns,
         end_ns=node.end_ns or node.start_ns,
         attributes=attributes,
@@ -178,8 +178,16 @@ def _as_stored(span: SpanData) -> dict[str, Any]:
     return {key: value for key, value in attributes.items() if key not in added}
 
 
+def _span_kind(node: Node) -> SpanKind:
+    if node.shape == "exchange" and node.kind == "agent":
+        return SpanKind.SERVER
+    return SpanKind.CLIENT if node.shape == "exchange" or node.kind == "db" else SpanKind.INTERNAL
+
+
 def _span_name(node: Node) -> str:
     attributes = node.attributes
+    if node.kind == "db":
+        return node.name
     if node.kind == "llm":
         return f"{node.name} {attributes.get(semconv.GEN_AI_REQUEST_MODEL, '')}".rstrip()
     if node.kind == "http":

@@ -49,8 +49,8 @@ class IgnoreRules:
         """The ids of the recorded nodes that are ignored whole, and so need not be used."""
         option = options.spell("ignore")
         for entry in options.ignore:
-            # To a recording of format 1, `process` is an argument like any other.
-            is_path = entry == "process" and recording.format == 1
+            # To a recording of format 1, these are arguments like any other.
+            is_path = entry in ("process", "db") and recording.format == 1
             if re.split("[:#]", entry)[0] in KINDS and not is_path:
                 self._selectors.append(selector := Selector.parse(entry))
                 self.ignored_ids.update(n.id for n in selector.require(recording.nodes, option))

@@ -1,0 +1,44 @@
+"""What the hooks on all drivers share: how a query becomes a call, and the form of its rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from playhead.boundary.database import MAX_RESULT_BYTES, Query
+from playhead.boundary.scope import Call
+from playhead.envelope.statements import OMITTED
+
+
+def call_for(query: Query) -> Call:
+    """Describe a query to the boundary. End its node with a `QueryResult`, or with the error."""
+    return Call("db", query.system, query, rebuild=_require_whole)
+
+
+def _require_whole(stored: Any) -> Any:
+    if isinstance(stored, dict) and OMITTED in stored:
+        raise ValueError(f"The result was over {MAX_RESULT_BYTES >> 20} MB, and was not stored.")
+    return stored
+
+
+def row_keys(columns: Sequence[str]) -> list[str]:
+    """Return the key of each column in a stored row. A second `id` becomes `id#2`."""
+    seen: Counter[str] = Counter()
+    keys = []
+    for name in columns:
+        seen[name] += 1
+        keys.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return keys
+
+
+def as_stored(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
+    """Return rows as they are stored: by column name, so that redaction can go by the name."""
+    keys = row_keys(columns)
+    return [dict(zip(keys, row, strict=True)) for row in rows]
+
+
+def from_stored(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> list[tuple[Any, ...]]:
+    """Undo `as_stored`. A column that a row lacks, as in an override, is NULL."""
+    keys = row_keys(columns)
+    return [tuple(row.get(key) for key in keys) for row in rows]
