@@ -10,7 +10,7 @@ import os as _os
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from playhead.boundary import real_time as _real_time  # noqa: F401 - before any fake clock
-from playhead.boundary.block import run
+from playhead.boundary.block import run, tag
 from playhead.boundary.decorators import agent, llm, retrieval, step, tool
 from playhead.boundary.opt_out import off
 from playhead.boundary.reasoning import check, note, state
@@ -61,6 +61,7 @@ __all__ = [
     "run",
     "state",
     "step",
+    "tag",
     "tool",
 ]
 

@@ -235,6 +235,8 @@ def test_real_spans_hold_what_the_registry_says(spans):
         semconv.RUN_INTEGRATIONS,
         semconv.RUN_MISFITS,
         semconv.RUN_RESUMES,
+        semconv.RUN_SENDER,
+        semconv.RUN_AUTOMATIC_TAGS,
     }
     rare = {semconv.RUN_GAP, semconv.RUN_STRAYS, semconv.NODE_LATE, semconv.ENTROPY}
     received = {semconv.CONTENT_WITHHELD, semconv.REDACTED}

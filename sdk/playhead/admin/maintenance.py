@@ -99,8 +99,7 @@ def select_runs(
     log: Logs,
     refs: Sequence[str],
     older_than: str | None,
-    tags: Sequence[str],
-    texts: Sequence[str],
+    wanted: RunFilter,
     *,
     linked: bool,
 ) -> tuple[list[RunSummary], list[str]]:
@@ -109,14 +108,16 @@ def select_runs(
     The runs meet every condition and are newest first. With `linked`, their linked runs follow,
     since those hold the same data. `older_than` alone adds none: they go when they reach that age.
     """
+    tags, texts = wanted.tags, wanted.texts
     if not (refs or tags or texts or older_than is not None):
         raise PlayheadError(
-            "Name what to erase: a run, --older-than 90d, --tag NAME=VALUE or --text TEXT."
+            "Name what to erase: a run, --user ID, --session ID, --older-than 90d, "
+            "--tag NAME=VALUE or --text TEXT."
         )
     if not all(map(str.strip, texts)):
         raise PlayheadError("--text is empty, which every run would match. Give the text to erase.")
     before = None if older_than is None else time.time_ns() - age_in_ns(older_than, "--older-than")
-    wanted = replace(RunFilter.parse(tags=tags, texts=texts, statuses=_NOT_ERASED), thorough=True)
+    wanted = replace(wanted, statuses=_NOT_ERASED, thorough=True)
     for ref in filter(os.path.isfile, refs):
         raise PlayheadError(f"{ref} is a file, and only a log's runs can be erased. Delete it.")
     logs = list(map(signed_log.Log.open, log_paths(log)))

@@ -1,4 +1,4 @@
-"""Records a `with` block as a node: `playhead.run`, and framework phases such as graph nodes."""
+"""Records a `with` block as a node, for `playhead.run` and framework phases, and tags runs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from playhead.boundary import callers, seam
-from playhead.boundary.scope import Call, CallScope, inside
+from playhead.boundary.scope import Call, CallScope, active_node, inside
 from playhead.boundary.waits import end, end_async
 from playhead.envelope.node import EXECUTING_KINDS
 
@@ -72,3 +72,12 @@ class run(Block):
             raise TypeError(f'tags= must be a mapping, as in tags={{"task": 7}}: {tags!r}')
         callers.add_application(sys._getframe(1).f_globals.get("__name__"))
         super().__init__(Call("agent", name, {}, tags=dict(tags or {})))
+
+
+def tag(**tags: Any) -> None:
+    """Tag the current run, as in `playhead.tag(user=42)`. Outside a run, this does nothing.
+
+    A later value replaces an earlier one, but `user` and `session` keep every value.
+    """
+    if (node := active_node()) is not None:
+        node.tag(tags)

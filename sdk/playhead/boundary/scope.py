@@ -88,6 +88,17 @@ class CallEvent(enum.Enum):
     END = enum.auto()
 
 
+class TagSource(enum.IntEnum):
+    """Where a tag came from. A value from a later source in this list displaces earlier ones."""
+
+    INBOUND = enum.auto()
+    MODEL_REQUEST = enum.auto()
+    PARENT = enum.auto()
+    BAGGAGE = enum.auto()
+    FRAMEWORK = enum.auto()
+    EXPLICIT = enum.auto()
+
+
 class Waitable(Protocol):
     """Something to wait for: a thread calls `wait`, and a task awaits `await_`."""
 
@@ -413,6 +424,21 @@ class CallScope(CallObserver, ABC):
     @abstractmethod
     def set_run_attributes(self, attributes: Mapping[str, str]) -> None:
         """Set attributes on the run's root node. The first value for a key is kept."""
+
+    @abstractmethod
+    def tag(self, tags: Mapping[str, Any], source: TagSource = TagSource.EXPLICIT) -> None:
+        """Tag this node's run."""
+
+    @abstractmethod
+    def join(self, carrier: Mapping[str, str]) -> None:
+        """Link the run to the one that sent its request or job, and take that one's tags.
+
+        `carrier` has headers by lower-case name: see `propagation.py`. Malformed ones are ignored.
+        """
+
+    @abstractmethod
+    def carrier(self) -> dict[str, str]:
+        """Return what the receiver of a request or job that is sent from here passes to `join`."""
 
     @abstractmethod
     def internal_error(self, error: Exception) -> None:

@@ -23,6 +23,8 @@ FailedChecks = Annotated[
 ]
 Names = Annotated[Strings, _only("--name NAME", "with this name. * is a wildcard.")]
 Tags = Annotated[Strings, _only("--tag NAME=VALUE", "with this tag.")]
+Users = Annotated[Strings, _only("--user ID", "of this user.")]
+Sessions = Annotated[Strings, _only("--session ID", "of this session.")]
 Tools = Annotated[Strings, _only("--tool NAME", "that called this tool. * is a wildcard.")]
 Statuses = Annotated[Strings, _only("--status STATUS", "that are ok, error, incomplete or erased.")]
 Since = Annotated[

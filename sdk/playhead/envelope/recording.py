@@ -86,14 +86,14 @@ class Recording:
 
     @property
     def tags(self) -> dict[str, Any]:
-        """What `playhead.run(tags=...)` was given."""
+        """The tags by name. A tag that was given several values has a list of them."""
         return dict(values.loads(self.root.attributes.get(semconv.RUN_TAGS, "{}")))
 
     @property
     def link(self) -> str | None:
-        """The id of the run that started this one's thread, task or process, or that it resumes."""
-        stated = self.root.attributes
-        return stated.get(semconv.RUN_LINK) or stated.get(semconv.RUN_RESUMES)
+        """The id of the run that sent its request or job, that started it, or that it resumes."""
+        keys = semconv.RUN_SENDER, semconv.RUN_LINK, semconv.RUN_RESUMES
+        return next(filter(None, map(self.root.attributes.get, keys)), None)
 
     @property
     def derived_from(self) -> str | None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary import callers
+from playhead.boundary import callers, propagation
 from playhead.boundary.lanes import current_lane, running_task
 from playhead.boundary.real_time import time_ns
 from playhead.boundary.scope import (
@@ -19,6 +19,7 @@ from playhead.boundary.scope import (
     ChildContext,
     FileHandler,
     Scope,
+    TagSource,
     Waitable,
     inside,
 )
@@ -126,8 +127,9 @@ class OpenNode(NodeEvents):
         self._cancel_requests = task.cancelling() if task else 0
         self._watch = self.watch(call)
         self._join_trace()
+        self._tags: Mapping[str, Any] = {}
         if call.tags:
-            run.add_tags(call.tags)
+            self._add_tags(call.tags, TagSource.EXPLICIT, replace=False)
 
     def watch(self, call: Call) -> ArgumentWatcher | None:
         """Start to watch a function's arguments for changes, which its stub must repeat."""
@@ -272,11 +274,63 @@ class OpenNode(NodeEvents):
                 self.attributes.update(captured.attributes)
 
     def set_run_attributes(self, attributes: Mapping[str, str]) -> None:
-        root = self
-        while root.parent is not None:
-            root = root.parent
+        *_, root = self._lineage()
         for key, value in self.run.redactor.attributes(attributes).items():
             root.attributes.setdefault(key, value)
+
+    def _lineage(self) -> Iterator[OpenNode]:
+        """Yield this node, then each of its ancestors."""
+        node: OpenNode | None = self
+        while node is not None:
+            yield node
+            node = node.parent
+
+    def tag(self, tags: Mapping[str, Any], source: TagSource = TagSource.EXPLICIT) -> None:
+        self._add_tags(tags, source, replace=True)
+
+    def _add_tags(self, tags: Mapping[str, Any], source: TagSource, *, replace: bool) -> None:
+        run = self.run
+        try:
+            with run.lock:
+                changed = run.tags.add(tags, source, replace=replace)
+            if source >= TagSource.FRAMEWORK:
+                self._tags = {**self._tags, **tags}
+            if changed and run.redactor.redaction.rules.functions:
+                run.tags.stored()  # The user's own rules must not run under the lock.
+            if changed:
+                self._journal_root()
+        except Exception as error:
+            run.gap(error)
+
+    def _journal_root(self) -> None:
+        """Store the open root again, so that a killed run has its tags and its sender."""
+        *_, root = self._lineage()
+        with self.run.lock:
+            if root.start is not None and not root.ended:
+                self.run.sink.opened(root)
+
+    def join(self, carrier: Mapping[str, str]) -> None:
+        if not isinstance(carrier, Mapping):
+            return
+        if (sender := propagation.sending_run(carrier)) and sender != self.run.id:
+            *_, root = self._lineage()
+            root.attributes.setdefault(semconv.RUN_SENDER, sender)
+            self._journal_root()
+        if tags := propagation.carried_tags(carrier):
+            self._add_tags(tags, TagSource.INBOUND, replace=False)
+
+    def carrier(self) -> dict[str, str]:
+        if self.offline:
+            return {}
+        return propagation.carrier_of(self.run.id, self.trace_id, self.id, self.tags_to_pass())
+
+    def tags_to_pass(self) -> dict[str, Any]:
+        """Return the redacted tags for work that starts here. Of several users, it is this one."""
+        try:
+            return self.run.tags.stored(node._tags for node in self._lineage())
+        except Exception as error:
+            self.run.gap(error)
+            return {}
 
     def reshape(self, shape: Shape) -> None:
         self.shape = shape

@@ -25,7 +25,8 @@ from playhead.recorder.files.file_history import FileHistory
 from playhead.recorder.lock import process_lock
 from playhead.recorder.observations import RecordedJob
 from playhead.recorder.printed_text import PrintedText
-from playhead.recorder.redaction import WITHHELD, Redaction, RunRedactor, key_id
+from playhead.recorder.redaction import Redaction, RunRedactor, key_id
+from playhead.recorder.run_tags import RunTags
 from playhead.recorder.sinks.base import Sink, UnfinishedNode
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import storable
@@ -81,7 +82,7 @@ class Run:
         self.clock = clock = EventClock()
         self.lock = process_lock()
         self.pid = os.getpid()
-        self.tags: dict[str, Any] = {}
+        self.tags = RunTags(self.redactor)
         self.open: dict[str, RunningNode] = {}
         self.jobs: set[RecordedJob] = set()
         self.leaves: list[NodeHash] = []
@@ -99,11 +100,6 @@ class Run:
         self.unsupported: dict[str, None] = {}
         with self.lock:
             files.switch_on(self.id)
-
-    def add_tags(self, tags: Mapping[str, Any]) -> None:
-        named = {str(name): value for name, value in tags.items()}
-        redacted = self.redactor.data(values.encode(named))
-        self.tags |= {WITHHELD: WITHHELD} if redacted == WITHHELD else values.plain(redacted)
 
     def _withheld(self, cause: str) -> None:
         self.gap(PlayheadError(f"a value was withheld: {cause}"))
@@ -147,13 +143,15 @@ class Run:
             attributes[semconv.RUN_UNSUPPORTED] = tuple(self.unsupported)
         if strays := attributes.get(semconv.RUN_STRAYS):
             attributes[semconv.RUN_STRAYS] = tuple(map(redactor.text, strays))
+        if tags := self.tags.stored():  # Before the pseudonyms are listed, since it may add some.
+            attributes[semconv.RUN_TAGS] = values.dumps(tags)
+            if automatic := self.tags.automatic:
+                attributes[semconv.RUN_AUTOMATIC_TAGS] = tuple(n for n in automatic if n in tags)
         if redaction.rules and redaction.pseudonym:
             attributes[semconv.RUN_PSEUDONYM_KEY_ID] = key_id(redaction.pseudonym)
             given = (found[0] for found in PSEUDONYM.finditer(" ".join(command)))
             if pseudonyms := redactor.pseudonyms.union(given):
                 attributes[semconv.RUN_PSEUDONYMS] = tuple(sorted(pseudonyms))
-        if self.tags:
-            attributes[semconv.RUN_TAGS] = values.dumps(self.tags)
         return attributes
 
     def settle_open_nodes(self, root: RunningNode) -> None:

@@ -101,7 +101,9 @@ class _LinkedRuns:
 
     def _replayer(self, run: Recording, child_setup: ChildSetup) -> _LinkedReplayer:
         options = self._options.without_selectors(lambda each: not each.pick(run.nodes))
-        below = tuple(each for each in self._runs if each.link == run.id)
+        below = tuple(
+            each for each in self._runs if each.root.attributes.get(semconv.RUN_LINK) == run.id
+        )
         state = _LinkedState(replace(run, linked=below), options, child_setup)
         replayer = _LinkedReplayer(state, TreeMatcher(state.matching))
         give_rules_to_replay(replayer, current_settings())

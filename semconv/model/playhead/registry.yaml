@@ -235,6 +235,11 @@ groups:
         brief: "JSON: the run's tags."
         type: string
         examples: ['{"task":7}']
+      - id: playhead.run.automatic_tags
+        stability: development
+        brief: "The names of the tags that came from a framework, a model request, baggage or another run."
+        type: string[]
+        examples: [["user", "session"]]
       - id: playhead.run.link
         stability: development
         brief: "The id of the run that started this one's thread, task or process."
@@ -245,6 +250,11 @@ groups:
         brief: "The id of the interrupted run that this one goes on from."
         type: string
         examples: ['4bf92f3577b34da6a3ce929d0e0e4736']
+      - id: playhead.run.sender
+        stability: development
+        brief: "The id of the recorded run that sent this run's request or job."
+        type: string
+        examples: ["5f0c9c7e1d2b4a6f8e3a7b1c9d0e2f44"]
       - id: playhead.run.entry_point
         stability: development
         brief: "The function at the root, as `module:name`."

@@ -54,8 +54,10 @@ groups:
       - { ref: playhead.run.gap, requirement_level: recommended }
       - { ref: playhead.run.root, requirement_level: required }
       - { ref: playhead.run.tags, requirement_level: recommended }
+      - { ref: playhead.run.automatic_tags, requirement_level: recommended }
       - { ref: playhead.run.link, requirement_level: recommended }
       - { ref: playhead.run.resumes, requirement_level: recommended }
+      - { ref: playhead.run.sender, requirement_level: recommended }
       - { ref: playhead.run.entry_point, requirement_level: recommended }
       - { ref: playhead.run.entry_file, requirement_level: recommended }
       - { ref: playhead.run.command, requirement_level: recommended }

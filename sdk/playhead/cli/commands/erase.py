@@ -13,13 +13,14 @@ from playhead.cli.commands.runs import print_table
 from playhead.cli.options import SIGNING_KEY_HELP, Json, SignedLogs, option
 from playhead.cli.terminal import pluralize, print_json, print_stderr
 from playhead.envelope.difference import printable
+from playhead.runtime.sources.filters import RunFilter
 from playhead_exporter.errors import PlayheadError
 
 _MAX_LISTED = 50
 
 _EPILOG = f"""Examples:
   # See what one customer's request would erase
-  playhead erase --tag customer=42 --dry-run
+  playhead erase --user 42 --dry-run
   # Retention, as from cron
   playhead erase --older-than 90d --yes
 
@@ -45,6 +46,8 @@ def erase(
     older_than: Annotated[
         str | None, option("AGE", "Runs that ended longer ago, as in 90d, 12h or 2w.")
     ] = None,
+    users: Annotated[list[str] | None, option("--user ID", "This user's runs.")] = None,
+    sessions: Annotated[list[str] | None, option("--session ID", "This session's runs.")] = None,
     tag: Annotated[list[str] | None, option("NAME=VALUE", "Runs with this tag.")] = None,
     text: Annotated[
         list[str] | None, option("--text TEXT", "Runs that hold this text, in any case.")
@@ -62,8 +65,9 @@ def erase(
     A run is erased only if it meets every condition given. Bundles, span files and backups are
     not touched, but the project's kept copies of the runs are named.
     """
+    wanted = RunFilter.parse(users=users, sessions=sessions, tags=tag, texts=text)
     chosen, unsearched = maintenance.select_runs(
-        log, runs or (), older_than, tag or (), text or (), linked=not keep_linked
+        log, runs or (), older_than, wanted, linked=not keep_linked
     )
     copies = maintenance.kept_copies(log, runs or (), chosen)
     if chosen and not as_json:

@@ -40,6 +40,8 @@ def runs(
     context: typer.Context,
     sources: filters.Sources = None,
     names: filters.Names = None,
+    users: filters.Users = None,
+    sessions: filters.Sessions = None,
     tags: filters.Tags = None,
     tools: filters.Tools = None,
     statuses: filters.Statuses = None,

@@ -38,6 +38,8 @@ def stats(
         ),
     ] = None,
     names: filters.Names = None,
+    users: filters.Users = None,
+    sessions: filters.Sessions = None,
     tags: filters.Tags = None,
     tools: filters.Tools = None,
     statuses: filters.Statuses = None,

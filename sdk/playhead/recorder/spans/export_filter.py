@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 import playhead_semconv as semconv
+from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.recorder.spans import genai_content
 from playhead.recorder.spans.codec import PAYLOAD_NAMES, to_span
@@ -25,7 +26,7 @@ _METADATA = frozenset(
         *(semconv.RUN_BUILD_ID, semconv.RUN_VERSIONS, semconv.RUN_REDACTION),
         *(semconv.RUN_APPLICATION, semconv.RUN_INTEGRATIONS, semconv.RUN_MISFITS),
         *(semconv.RUN_FORMAT, semconv.RUN_HAS_CHILDREN, semconv.RUN_STARTED_BY),
-        semconv.RUN_DERIVED_FROM,
+        *(semconv.RUN_DERIVED_FROM, semconv.RUN_SENDER),
         *(semconv.DIALECT, semconv.RETRIEVAL_VERSION, semconv.OPENAI_RESPONSE_SYSTEM_FINGERPRINT),
         *(semconv.GEN_AI_OPERATION_NAME, semconv.GEN_AI_PROVIDER_NAME, semconv.GEN_AI_AGENT_NAME),
         *(semconv.GEN_AI_CONVERSATION_ID, semconv.GEN_AI_TOOL_NAME, semconv.GEN_AI_DATA_SOURCE_ID),
@@ -61,6 +62,11 @@ def without_content(run_id: str, node: Node, reason: Withheld) -> SpanData:
 def stripped(node: Node) -> Node:
     """Return a node without content. A check keeps its outcome, and a note its site and time."""
     attributes = {key: value for key, value in node.attributes.items() if _is_metadata(key)}
+    if automatic := node.attributes.get(semconv.RUN_AUTOMATIC_TAGS):
+        # They were taken from content, and the application never chose to publish them.
+        tags = values.loads(attributes.pop(semconv.RUN_TAGS, "{}"))
+        if given := {name: tags[name] for name in tags if name not in automatic}:
+            attributes[semconv.RUN_TAGS] = values.dumps(given)
     for key in (semconv.URL_FULL, semconv.GEN_AI_DATA_SOURCE_ID):
         if "://" in (url := str(attributes.get(key))):
             attributes[key] = _QUERY.sub("", url)

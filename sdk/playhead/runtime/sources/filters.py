@@ -51,6 +51,8 @@ class RunFilter:
         names: Sequence[str] | None = None,
         statuses: Sequence[str] | None = None,
         tags: Sequence[str] | None = None,
+        users: Sequence[str] | None = None,
+        sessions: Sequence[str] | None = None,
         tools: Sequence[str] | None = None,
         texts: Sequence[str] | None = None,
         since: str | None = None,
@@ -69,10 +71,12 @@ class RunFilter:
         end = 2**63 if until is None else _parse_time(until, "--until", whole_day=True)
         if since is not None and until is not None and first > end:
             raise PlayheadError(f"--since {since} is later than --until {until}. Swap them.")
+        named = ("session", sessions), ("user", users)
+        identities = [TagFilter.identity(name, ids) for name, ids in named if ids]
         return cls(
             tuple(names or ()),
             tuple(x for x in (FAILED if failed else STATUSES) if x in stated or not stated),
-            tuple(map(TagFilter, tags or ())),
+            (*identities, *map(TagFilter.parse, tags or ())),
             tuple(tool.removeprefix("tool:") for tool in tools or ()),
             tuple(texts or ()),
             range(first, end),
@@ -197,24 +201,40 @@ def age_in_ns(text: str, option: str) -> int:
 
 
 class TagFilter:
-    """A filter `NAME=VALUE` on a run's tags. A redacted value is matched by its pseudonym."""
+    """A filter on one tag, which must have one of `wanted`. A pseudonym matches its real value."""
 
-    def __init__(self, text: str) -> None:
-        self.name, equals, self._value = text.partition("=")
-        if not (self.name and equals):
-            raise PlayheadError(f"--tag takes NAME=VALUE, as in customer=42, not {text!r}.")
+    def __init__(self, name: str, *wanted: str) -> None:
+        self.name, self.wanted = name, wanted
         self._pseudonym = existing_pseudonyms(current_settings())
+
+    @classmethod
+    def parse(cls, text: str) -> TagFilter:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise PlayheadError(f"--tag takes NAME=VALUE, as in customer=42, not {text!r}.")
+        return cls(name, value)
+
+    @classmethod
+    def identity(cls, name: str, ids: Sequence[str]) -> TagFilter:
+        """Return the filter for `--user` or `--session`."""
+        if not all(ids):
+            raise PlayheadError(f"--{name} is empty. Give an id, as in --{name} 42.")
+        return cls(name, *ids)
 
     def matches(self, run: RunSummary) -> bool:
         if self.name not in run.tags:
             return False
         value = values.plain(run.tags[self.name])
+        held = [value, *value] if isinstance(value, list) else [value]
+        return any(self._is(each, wanted, run) for each in held for wanted in self.wanted)
+
+    def _is(self, value: Json, wanted: str, run: RunSummary) -> bool:
         if not isinstance(value, str):
-            return self._value in (json.dumps(value), str(value))
-        if value == self._value or not (redacted := list(PSEUDONYM.finditer(value))):
-            return value == self._value
+            return wanted in (json.dumps(value), str(value))
+        if value == wanted or not (redacted := list(PSEUDONYM.finditer(value))):
+            return value == wanted
         plain = PSEUDONYM.split(value)[:: PSEUDONYM.groups + 1]
-        if not (parts := re.fullmatch("(.+?)".join(map(re.escape, plain)), self._value, re.DOTALL)):
+        if not (parts := re.fullmatch("(.+?)".join(map(re.escape, plain)), wanted, re.DOTALL)):
             return False
         if (pseudonym := self._pseudonym) is None:
             raise PlayheadError(

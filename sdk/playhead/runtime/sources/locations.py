@@ -227,4 +227,7 @@ class BundleSource:
         return list(map(otlp.decode_span, self._signed[run_id].bodies))
 
     def links(self, started: range) -> Iterable[tuple[str, str]]:
-        return [(run.id, run.link) for run in self.read(self._run.id).linked if run.link]
+        roots = {run.id: run.root.attributes for run in self.read(self._run.id).linked}
+        return [
+            (id, each[semconv.RUN_LINK]) for id, each in roots.items() if semconv.RUN_LINK in each
+        ]

@@ -1,0 +1,106 @@
+import uuid
+
+import pytest
+
+import playhead
+from playhead.boundary import propagation
+from playhead.boundary.scope import active_node
+from tests.support.programs import cli_json
+
+ANN = "ann@example.org"
+say = playhead.tool(lambda text: text, name="say")
+
+
+@playhead.tool
+def sign_in(**tags):
+    playhead.tag(**tags)
+
+
+@playhead.agent
+def chat(**tags):
+    sign_in(**tags)
+    return propagation.outgoing()
+
+
+@playhead.agent
+def receive(carrier, **tags):
+    playhead.tag(**tags)
+    active_node().join(carrier)
+    say("hello")
+
+
+def names(*filters):
+    playhead.flush()
+    return sorted(run["name"] for run in cli_json("runs", *filters))
+
+
+def test_outside_a_run_nothing_is_tagged_or_carried(log):
+    playhead.tag(user=1)
+    assert propagation.outgoing() == {}
+    chat()
+    assert playhead.load("last").tags == {}
+
+
+def test_a_run_is_tagged_from_anywhere_in_it(log):
+    session, plans = uuid.UUID(int=7), ["pro"]
+    with playhead.run("chat"):
+        playhead.tag(stage="early", plans=plans, user=None)
+        plans.append("changed later")
+        sign_in(user=42, session=session, stage="late")
+        playhead.tag(user="42")
+    expected = {"stage": "late", "plans": ["pro"], "user": 42, "session": str(session)}
+    assert playhead.load("last").tags == expected
+    assert names("--user", "42") == names("--session", str(session)) == ["chat"]
+    assert names("--user", "4") == names("--user", "42", "--session", "other") == []
+
+
+def test_a_run_with_several_users_is_found_by_each(log):
+    carriers = []
+    with playhead.run("batch"):
+        for user in "ann", "bob":
+            with playhead.run("chat", tags={"user": user, "customer": user.upper()}):
+                say(user)
+                carriers.append(propagation.outgoing())
+    assert playhead.load("last").tags == {"user": ["ann", "bob"], "customer": ["ANN", "BOB"]}
+    assert names("--user", "ann") == names("--tag", "customer=ANN") == ["batch"]
+    receive(carriers[1])
+    assert playhead.load("last").tags == {"user": "bob", "customer": "BOB"}
+    assert names("--user", "ann", "--user", "bob") == ["batch", "receive"]
+
+
+def test_a_pseudonymised_user_is_carried_and_found(tmp_path):
+    playhead.init(redact=["email"])
+    with playhead.run("chat", tags={"user": ANN}):
+        say("hello")
+        carrier = propagation.outgoing()
+    receive(carrier)
+    assert "ann" not in carrier["baggage"]
+    assert names("--user", ANN) == ["chat", "receive"]
+    assert names("--user", "bob@example.org") == []
+
+
+def test_a_receiver_is_linked_and_its_own_tags_win(log):
+    carrier = chat(user=42, session="s1", plan="a, b; c=d é")
+    sender = playhead.load("last")
+    receive(carrier, session="own")
+    receiver = playhead.load("last")
+    assert (receiver.name, receiver.link) == ("receive", sender.id)
+    assert receiver.tags == {"user": 42, "session": "own", "plan": "a, b; c=d é"}
+    assert playhead.load(sender.id).linked == ()
+
+
+@pytest.mark.parametrize(
+    "carrier",
+    [
+        None,
+        {"tracestate": "playhead=zz", "baggage": "playhead.tags=%7B,user.id=,;;=="},
+        {"tracestate": 7, "baggage": b"user.id=1"},
+        {"baggage": "user.id=" + "x" * 10_000},
+        {"baggage": "playhead.tags=" + "[" * 2000},
+        {"baggage": 'playhead.tags={"user":{"$type":"set"}}'},
+    ],
+)
+def test_a_malformed_carrier_is_ignored(log, carrier):
+    receive(carrier)
+    run = playhead.load("last")
+    assert (run.status, run.link, run.tags, run.gaps) == ("ok", None, {}, ())
