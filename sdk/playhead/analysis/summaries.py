@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from playhead.envelope.statements import OMITTED
+
 MAX_LENGTH = 400
 
 
@@ -16,6 +18,22 @@ def arguments(given: Any) -> str:
     if not isinstance(given, dict):
         return value(given)
     return ", ".join(f"{name}={value(each)}" for name, each in given.items())
+
+
+def query_result(output: dict[str, Any]) -> str:
+    """Return what a database answered: `2 rows: [...]`, `1 row changed`, or a Redis reply."""
+    if "reply" in output:
+        return value(output["reply"])
+    if OMITTED in output:
+        return "(too large to store)"
+    rows, count = output.get("rows"), output.get("count")
+    if isinstance(rows, list) and (rows or output.get("columns")):
+        return _rows(len(rows)) + (f": {value(rows[:MAX_LENGTH])}" if rows else "")
+    return f"{_rows(count)} changed" if isinstance(count, int) and count >= 0 else ""
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def message_line(message: dict[str, Any]) -> str:

@@ -24,6 +24,8 @@ Source = Literal["recorded", "live", "stale", "override", "fault"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 EXECUTING_KINDS = frozenset({"agent", "step"})
 """The kinds of node that a replay runs again. It stubs the others."""
+SINCE_FORMAT_2 = frozenset({"process", "db"})
+"""The kinds of node that a recording of format 1 cannot hold."""
 GENERATOR_SHAPES = frozenset({"generator", "async_generator"})
 
 FORMAT = 2

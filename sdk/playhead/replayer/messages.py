@@ -8,11 +8,12 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.scope import Call
-from playhead.envelope.difference import Difference, path_text
+from playhead.envelope.difference import Difference, path_text, printable
 from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.remarks import RemarkKind, by_name
 from playhead.envelope.selectors import selector_prefix
+from playhead.envelope.statements import one_line, statement_of
 from playhead.envelope.truncate import first_few
 from playhead.recorder import run_metadata
 from playhead.recorder.capture.input import CapturedCall
@@ -57,12 +58,18 @@ class Explainer:
             ]
         else:
             lines = [f"No such call was recorded in {parent.title}."]
+        path = ""
         if unused:
-            lines.append(f"The next recorded call there is {unused[0].title}.")
-            difference = self.index.difference(unused[0], call)
-            if unused[0].kind == call.kind == "http" and difference:
-                lines += self.differs(difference, _input_path(difference, call.kind))
-        return self.new_call(call, lines)
+            following = next((node for node in unused if node.lane == lane), unused[0])
+            lines.append(f"The next recorded call there is {following.title}.")
+            difference = self.index.difference(following, call)
+            # Their names come from their inputs, so this may well be the recorded call, changed.
+            if following.kind == call.kind and call.kind in ("http", "db") and difference:
+                lines += self.differs(difference, path := _input_path(difference, call.kind))
+        if call.kind != "db":
+            return self.new_call(call, lines)
+        lines += [] if path == "statement" else [_statement_line(call.data.get("statement"))]
+        return replace(self.new_call(call, lines), path=path)
 
     def new_call(self, call: CapturedCall, lines: list[str], advice: bool = True) -> Finding:
         """Return the finding for a call that was not recorded. `lines` say what is known of it."""
@@ -91,6 +98,8 @@ class Explainer:
         if node.kind == "http":
             advice += self._advise_skipping(call.attributes)
         lines = self.differs(difference, path or "The input")
+        if node.kind == "db" and path != "statement":
+            lines.append(_statement_line(statement_of(node)))
         needs_answer = node.kind not in EXECUTING_KINDS
         return Finding(
             node.selector, node.title, (*lines,), (*advice,), path=path, unrecorded=needs_answer
@@ -150,6 +159,8 @@ class Explainer:
     def unused(self, nodes: list[Node]) -> Finding:
         first, rest = nodes[0], [node.selector for node in nodes[1:]]
         lines = ["This recorded node was left unused: the program did not make the call."]
+        if first.kind == "db":
+            lines.append(_statement_line(statement_of(first)))
         if rest:
             lines.append(f"Also unused: {first_few(rest, _MAX_LISTED)}.")
         advice = [f"To allow that, pass {self.options.spell('match', 'order')}."]
@@ -230,6 +241,10 @@ def opted_out(call: Call, site: str) -> Finding:
 def both_sides(difference: Difference) -> tuple[str, str]:
     recorded, now = difference.lines()
     return f"  recorded  {recorded}", f"  now       {now}"
+
+
+def _statement_line(statement: object) -> str:
+    return f"The statement is: {printable(one_line(str(statement)))}"
 
 
 def _times(items: Sequence[object]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import playhead_semconv as semconv
-from playhead.envelope.node import EXECUTING_KINDS, Node
+from playhead.envelope.node import EXECUTING_KINDS, SINCE_FORMAT_2, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
 from playhead.replayer.options import InvalidOptionError, Options
@@ -53,7 +53,7 @@ class ReplayPlan:
         self.live_ids = {
             node.id
             for selector in self._live
-            if selector.kind != "process" or recording.format > 1
+            if selector.kind not in SINCE_FORMAT_2 or recording.format > 1
             for node in selector.require(recording.nodes, options.spell("live"))
         }
         self.starts_programs = any(x.kind == "process" for x in (*self._live, *self._fallback))

@@ -8,7 +8,7 @@ import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.lanes import current_lane, running_task
 from playhead.boundary.scope import Call, CallScope, ChildContext, Scope
-from playhead.envelope.node import Node
+from playhead.envelope.node import SINCE_FORMAT_2, Node
 from playhead.envelope.recording import Recording
 from playhead.recorder import run_metadata, skip_rules
 from playhead.recorder.capture.input import CapturedCall
@@ -163,7 +163,7 @@ class Replayer(NodeOwner):
     # The other callbacks of `NodeOwner`.
 
     def is_unrecorded(self, call: Call) -> bool:
-        return call.kind in ("process", "db") and self.format == 1
+        return call.kind in SINCE_FORMAT_2 and self.format == 1
 
     def enter_after(self, call: Call, node: OpenNode | None) -> CallScope | None:
         state = self.state

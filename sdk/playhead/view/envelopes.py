@@ -22,6 +22,7 @@ _FACTS = {
     "Top k": semconv.GEN_AI_REQUEST_TOP_K,
     "Seed": semconv.GEN_AI_REQUEST_SEED,
     "HTTP": semconv.HTTP_RESPONSE_STATUS_CODE,
+    "Database": semconv.DB_SYSTEM_NAME,
     "Data source": semconv.GEN_AI_DATA_SOURCE_ID,
     "Version": semconv.RETRIEVAL_VERSION,
 }

@@ -6,6 +6,7 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.analysis.conversation import model_calls
 from playhead.analysis.diff import IncomparableError, as_json, compare
+from playhead.dialects.fields import as_list
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
@@ -101,7 +102,9 @@ def _hint(node: Node) -> str:
     if node.shape == "exchange":
         return ""  # Its name has the method and the URL.
     given = values.plain(node.input_data)
-    arguments = given.values() if isinstance(given, dict) else [given]
+    if node.kind == "db" and isinstance(given, dict):
+        given = given.get("parameters")  # Its name sums up the statement.
+    arguments = given.values() if isinstance(given, dict) else as_list(given) or [given]
     brief = (each for each in arguments if isinstance(each, str | float) or _is_small(each))
     return ", ".join(x[:_MAX_HINT_LENGTH] if isinstance(x, str) else json.dumps(x) for x in brief)
 

@@ -144,7 +144,7 @@ def _read_calls(
         outcome = with_headroom(scrub, values.comparable(outcome))
         if node.state == "open" and not node.late:
             outcome = {"unfinished": True}
-        is_external = node.kind in ("tool", "retrieval", "http", "process")
+        is_external = node.kind in ("tool", "retrieval", "http", "process", "db")
         counted = with_headroom(noise.without_bookkeeping, outcome) if is_external else outcome
         if timed and node.start:
             started, ended = node.start.place, node.end.place if node.end else NEVER
@@ -183,8 +183,8 @@ def _split_state(given: Json) -> tuple[Json, Json]:
 
 
 def _name(node: Node) -> str:
-    """Return a node's name, without the URL of an HTTP node: that is compared with the input."""
-    return node.name.partition(" ")[0] if node.kind == "http" else node.name
+    """Return a node's name, without a request's URL or a query's table: those are input."""
+    return node.name.partition(" ")[0] if node.kind in ("http", "db") else node.name
 
 
 def _flatten_request(node: Node, inputs: Json, foreign: bool) -> Json:

@@ -1,4 +1,4 @@
-"""Traces an output back to the model calls, tool results and retrieved chunks that fed it.
+"""Traces an output back to the model calls, tool results, rows and chunks that fed it.
 
 "Fed" means that it was in the prompt. No recording can show whether the model made use of it. Links
 come from tool-call ids, and from searching each input for the text of earlier outputs.
@@ -96,7 +96,8 @@ class _Tracer:
         self._found: defaultdict[str, dict[RetrievedChunk, None]] = defaultdict(dict)
         self._phrases = _PhraseIndex()
         self._short: defaultdict[tuple[str, ...], list[_Owner]] = defaultdict(list)
-        for each in recording.nodes:
+        # Queries go first, so that a tool which passes on their rows is taken before them.
+        for each in sorted(recording.nodes, key=lambda node: node.kind != "db"):
             self._index(each)
         self._searched: set[str] = set()
         self._waiting: list[tuple[int, str, Node]] = []
@@ -116,8 +117,10 @@ class _Tracer:
             texts = [(self._turns[node.id].text, None)]
         elif node.kind == "retrieval":
             texts = [(chunk.text, chunk) for chunk in self._chunks[node.id]]
-        elif node.kind == "tool" and node.state == "returned":
+        elif node.kind in ("tool", "db") and node.state == "returned":
             output = next(results.returned(node))
+            if node.kind == "db" and isinstance(output, dict):
+                output = output.get("reply", output.get("rows"))
             # What a tool only repeats of its arguments came from elsewhere.
             given = set(_texts(normalize.from_stored(node.arguments_data)))
             texts = [(text, None) for text in _texts(output) if text not in given]

@@ -67,7 +67,7 @@ def _origin(recording: Recording) -> Node:
     """Return the innermost call that the run's error came from, ignoring handled errors."""
     node = recording.root
     while children := recording.children(node):
-        same = [x for x in children if x.failed and x.error_text == node.error_text != ""]
+        same = [x for x in children if x.failed and _is_passed_on(x, node)]
         # A client raises its own error for a request, once that has ended.
         last = max(children, key=lambda child: child.end_ns or 0)
         passed_up = last.failed and (last.shape == "exchange" or not node.error_text)
@@ -77,6 +77,16 @@ def _origin(recording: Recording) -> Node:
     return node
 
 
+def _is_passed_on(child: Node, parent: Node) -> bool:
+    if child.error_text == parent.error_text != "":
+        return True
+    # An ORM raises an error of its own, with the driver's message in it.
+    message = child.error_text.partition(": ")[2]
+    return child.kind == "db" and message != "" and message in parent.error_text
+
+
 def _location(node: Node) -> str:
+    if node.kind == "db":
+        return f"db:{node.name}"
     name = node.name if node.name.isidentifier() else normalised(node.name)
     return selector_prefix(node.kind, name)

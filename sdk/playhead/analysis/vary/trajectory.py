@@ -17,11 +17,12 @@ from playhead.analysis.links.tool_calls import ModelTurn, ended, started, tool_k
 from playhead.envelope import digest, values
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
+from playhead.envelope.statements import WRITE_VERBS, statement_of, verb_in
 from playhead.envelope.values import Json
 from playhead.replayer.matching import live_model_ids
 from playhead.replayer.matching.ignore import IgnoreRules
 
-PATH_KINDS = ("tool", "retrieval", "http", "process")
+PATH_KINDS = ("tool", "retrieval", "http", "process", "db")
 
 
 class PathCall(NamedTuple):
@@ -44,7 +45,7 @@ class Trajectory:
 
     @cached_property
     def calls(self) -> list[PathCall]:
-        """The run's tool, retrieval, HTTP and process calls, in order, without nested ones."""
+        """The run's calls of `PATH_KINDS`, in order, without nested ones."""
         found, agents = [], {self.run.root.id: self.run.root.id}
         for node in self.run.nodes:
             if (agent := agents.get(node.parent_id or node.id)) is None:
@@ -54,6 +55,8 @@ class Trajectory:
             elif node.kind in PATH_KINDS and not self._is_ignored(node):
                 own = self._original(node)
                 given = self.ignoring.input(node.input_data, node.kind, node.name, own)
+                if node.kind == "db" and verb_in(node.name) in WRITE_VERBS:
+                    given = statement_of(node)  # It may store the answer, which is the outcome.
                 hash = digest.fingerprint([node.kind, node.name, self._masked(given)]).hash
                 found.append(PathCall(node, hash, agent))
         return found

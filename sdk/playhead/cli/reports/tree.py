@@ -16,6 +16,7 @@ from playhead.envelope import values
 from playhead.envelope.difference import printable
 from playhead.envelope.node import CONTEXT, Node
 from playhead.envelope.recording import Recording
+from playhead.envelope.statements import one_line, statement_of
 from playhead.envelope.truncate import first_few
 from playhead.recorder.spans.genai_content import content
 
@@ -32,6 +33,7 @@ _KIND_STYLES = {
     "retrieval": "blue",
     "http": "yellow",
     "process": "yellow",
+    "db": "green",
 }
 _UNSEALED = "some of it is only in a journal, which is not signed and proves nothing"
 
@@ -125,6 +127,10 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
         sent = {name: node.input_data.get(name) for name in ("query", "body")}
         if sent := {name: part for name, part in sent.items() if part}:
             yield "→", summaries.arguments(values.plain(sent)), ""
+    elif statement := statement_of(node):
+        yield "→", one_line(statement), ""
+        if parameters := node.input_data.get("parameters"):
+            yield "→", summaries.arguments(values.plain(parameters)), ""
     elif node.arguments_data:
         yield "→", summaries.arguments(values.plain(node.arguments_data)), ""
     if context := as_object(node.input_data).get(CONTEXT):
@@ -136,6 +142,9 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
         reply = plain_output(node)
         style = "red" if node.failed else ""
         yield "←", f"{reply['status']} {summaries.value(reply['body'])}", style
+    elif node.kind == "db":
+        if answer := summaries.query_result(as_object(plain_output(node))):
+            yield "←", answer, ""
     elif node.output_data is not None:
         yield "←", summaries.value(plain_output(node)), ""
     if node.error_text:

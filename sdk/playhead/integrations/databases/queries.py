@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from playhead.boundary.database import MAX_RESULT_BYTES, Query
 from playhead.boundary.scope import Call
 from playhead.envelope.statements import OMITTED
+from playhead.envelope.statements import row_keys as row_keys
 
 
 def call_for(query: Query) -> Call:
@@ -20,16 +20,6 @@ def _require_whole(stored: Any) -> Any:
     if isinstance(stored, dict) and OMITTED in stored:
         raise ValueError(f"The result was over {MAX_RESULT_BYTES >> 20} MB, and was not stored.")
     return stored
-
-
-def row_keys(columns: Sequence[str]) -> list[str]:
-    """Return the key of each column in a stored row. A second `id` becomes `id#2`."""
-    seen: Counter[str] = Counter()
-    keys = []
-    for name in columns:
-        seen[name] += 1
-        keys.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return keys
 
 
 def as_stored(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:

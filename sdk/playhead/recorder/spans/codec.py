@@ -11,7 +11,7 @@ from playhead.envelope.node import KINDS, Draws, Mark, Moment, Node, Printed, Sh
 from playhead.envelope.remarks import Remark, RemarkKind
 from playhead.envelope.values import dumps
 from playhead.recorder.constants import VERSION
-from playhead.recorder.spans import genai_content
+from playhead.recorder.spans import db_attributes, genai_content
 from playhead_exporter.client import integrity
 from playhead_exporter.otlp import EventData, SpanData, SpanKind, StatusCode, storable
 
@@ -172,7 +172,7 @@ def _as_stored(span: SpanData) -> dict[str, Any]:
         return attributes
     if (damage := integrity.find_damage(span)) is not None:
         raise ValueError(damage)
-    added = {semconv.CONTENT_CHECKS, *genai_content.NAMES}.difference(
+    added = {semconv.CONTENT_CHECKS, *genai_content.NAMES, *db_attributes.NAMES}.difference(
         integrity.read_checksums(span)
     )
     return {key: value for key, value in attributes.items() if key not in added}

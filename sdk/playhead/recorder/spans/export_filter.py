@@ -9,7 +9,7 @@ from typing import Literal
 import playhead_semconv as semconv
 from playhead.envelope import values
 from playhead.envelope.node import Node
-from playhead.recorder.spans import genai_content
+from playhead.recorder.spans import db_attributes, genai_content
 from playhead.recorder.spans.codec import PAYLOAD_NAMES, to_span
 from playhead_exporter.client.integrity import with_checksums
 from playhead_exporter.otlp import SpanData
@@ -31,31 +31,30 @@ _METADATA = frozenset(
         *(semconv.GEN_AI_OPERATION_NAME, semconv.GEN_AI_PROVIDER_NAME, semconv.GEN_AI_AGENT_NAME),
         *(semconv.GEN_AI_CONVERSATION_ID, semconv.GEN_AI_TOOL_NAME, semconv.GEN_AI_DATA_SOURCE_ID),
         *(semconv.ERROR_TYPE, semconv.HTTP_REQUEST_METHOD, semconv.HTTP_RESPONSE_STATUS_CODE),
-        *(semconv.SERVER_ADDRESS, semconv.SERVER_PORT, semconv.URL_FULL),
+        *(semconv.SERVER_ADDRESS, semconv.SERVER_PORT, semconv.URL_FULL, semconv.DB_SYSTEM_NAME),
     }
 )
 _QUERY = re.compile(r"[?#].*", re.DOTALL)
 
 
 def with_content(run_id: str, node: Node, *, derived: bool = True) -> SpanData:
-    """Return a node's full span, with checksums. `derived` adds the GenAI content attributes."""
+    """Return a node's full span, with checksums. `derived` adds the conventions' own content."""
     if (reason := node.attributes.get(semconv.CONTENT_WITHHELD)) is not None:
         return without_content(run_id, node, reason)
     span = _with_error_type(to_span(run_id, node), node)
     names = *PAYLOAD_NAMES, *sorted(genai_content.NAMES)
     payloads = [name for name in names if name in span.attributes]
     if derived:
-        span = replace(
-            span, attributes={**genai_content.content_attributes(node), **span.attributes}
-        )
+        added = genai_content.content_attributes(node) | db_attributes.derive(node)
+        span = replace(span, attributes={**added, **span.attributes})
     return with_checksums(span, payloads)
 
 
 def without_content(run_id: str, node: Node, reason: Withheld) -> SpanData:
     """Return a span with only the node's metadata, and the `reason` that content is missing."""
-    span = to_span(run_id, stripped(node))
+    span = to_span(run_id, bare := stripped(node))
     attributes = {key: value for key, value in span.attributes.items() if _is_metadata(key)}
-    attributes[semconv.CONTENT_WITHHELD] = reason
+    attributes |= db_attributes.derive(bare) | {semconv.CONTENT_WITHHELD: reason}
     return _with_error_type(replace(span, attributes=attributes), node)
 
 

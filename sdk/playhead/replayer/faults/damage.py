@@ -7,7 +7,7 @@ import re
 import playhead_semconv as semconv
 from playhead.dialects import event_stream
 from playhead.envelope.node import GENERATOR_SHAPES
-from playhead.replayer.faults.injection import serve_body, serve_result, then_raise
+from playhead.replayer.faults.injection import serve_body, serve_error, serve_result, then_raise
 from playhead.replayer.faults.kind import FaultKind, FaultTarget
 from playhead.replayer.matching.call_matcher import Substitute
 from playhead_exporter.redact.content.event_stream import Frame, read_frames, write_frame
@@ -30,7 +30,10 @@ def _is_over_http(target: FaultTarget) -> bool:
 
 
 def _lose(target: FaultTarget) -> Substitute:
-    node, error = target.node, ConnectionError("The connection was lost (an injected fault)")
+    node = target.node
+    error = target.failure("lost") or ConnectionError("The connection was lost (an injected fault)")
+    if target.is_query:
+        return serve_error(node, error)
     if not target.is_exchange:
         items = node.output_data or []
         return then_raise(serve_result(node, items[: len(items) // 2]), error)
@@ -40,8 +43,7 @@ def _lose(target: FaultTarget) -> Substitute:
         arrived = body[: ends[len(ends) // 2 - 1]]
     else:
         arrived = _half(body)
-    begun = serve_body(node, [arrived], chunked=True)
-    return then_raise(begun, target.transport.failure("lost") if target.transport else error)
+    return then_raise(serve_body(node, [arrived], chunked=True), error)
 
 
 def _garble(target: FaultTarget) -> Substitute:
@@ -67,5 +69,10 @@ def _half(data: bytes) -> bytes:
     return data[:end]
 
 
-CONNECTION_LOST = FaultKind("connection_lost", "a model call that is streamed", _is_stream, _lose)
+CONNECTION_LOST = FaultKind(
+    "connection_lost",
+    "a model call that is streamed, or a query",
+    lambda target: target.is_query or _is_stream(target),
+    _lose,
+)
 INVALID_JSON = FaultKind("invalid_json", "a model call over HTTP", _is_over_http, _garble)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from playhead.envelope.node import GENERATOR_SHAPES, Node
+from playhead.envelope.statements import verb_in
 from playhead.envelope.values import Json
 from playhead.envelope.values.form import TYPE
 from playhead.replayer.faults.injection import serve_body, serve_result
@@ -57,8 +58,22 @@ def _result(node: Node) -> Json:
         return []
     if node.shape == "process":
         return node.output_data | {"stdout": ""}
+    if node.kind == "db":
+        return _no_match(node, node.output_data)
     # A search that finds nothing still has its columns: `{"documents": [], "scores": []}`.
     return _emptied(node.output_data, keeps_keys=node.kind == "retrieval")
+
+
+def _no_match(node: Node, data: dict[str, Json]) -> Json:
+    """Return a query's answer as it is when no row or key matches."""
+    if "reply" in data:
+        reply, is_read = data["reply"], "GET" in node.name or "POP" in node.name
+        is_text = type(reply) is str or _type_of(reply) == "bytes"
+        # Other text is a status, such as OK.
+        return data | {"reply": (None if is_read else reply) if is_text else _emptied(reply)}
+    if verb_in(node.name) == "INSERT" or not (data.get("rows") or (data.get("count") or 0) > 0):
+        return data
+    return data | {"rows": [], "count": min(data.get("count") or 0, 0)}
 
 
 def _body(node: Node) -> bytes:
@@ -83,5 +98,5 @@ def _empty(target: FaultTarget) -> Substitute:
     return serve_result(node, _result(node))
 
 
-_NEEDS = "a tool, a retrieval, a program or an HTTP request whose result can be emptied"
+_NEEDS = "a tool, a retrieval, a program, a query or an HTTP request whose result can be emptied"
 EMPTY = FaultKind("empty", _NEEDS, _has_content, _empty)

@@ -53,8 +53,8 @@ def _error(target: FaultTarget) -> Substitute:
 
 
 def _timeout(target: FaultTarget) -> Substitute:
-    if target.transport is not None:
-        return serve_error(target.node, target.transport.failure("timeout"))
+    if (own := target.failure("timeout")) is not None:
+        return serve_error(target.node, own)
     node = target.node
     if node.shape == "process":
         return serve_error(node, subprocess.TimeoutExpired(node.input_data["args"], 0))
@@ -99,7 +99,7 @@ SERVER_ERROR = FaultKind(
 ERROR = FaultKind(
     "error",
     "a tool, a retrieval, a program or an HTTP request",
-    lambda target: not target.is_model,
+    lambda target: not (target.is_model or target.is_query),
     _error,
 )
 TIMEOUT = FaultKind("timeout", "a call", lambda _: True, _timeout)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from playhead.boundary.database import Query
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.scope import Call
 from playhead.envelope.node import Node
@@ -18,8 +19,8 @@ from playhead.replayer.matching.call_matcher import Substitute
 
 _TEXT = re.compile(r"(?P<kind>[\w\s.-]+?)\s*(?:[=:](?P<time>[^@]*))?(?:@(?P<selector>.*))?", re.S)
 _TIME = re.compile(r"\s*([0-9]{1,7}(?:\.[0-9]{1,6})?|\.[0-9]{1,6})\s*(ms|s)\s*")
-# With a selector, either name works: one applies to model calls, and the other to the rest.
-_COUNTERPARTS = {"error": "server_error", "server_error": "error"}
+# With a selector, either name means the way in which that kind of node fails.
+_COUNTERPARTS = {"error": ("server_error", "connection_lost"), "server_error": ("error",)}
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class Fault:
         advice = (
             f"It needs {_kind(self.kind).needs}. These apply: {', '.join(others)}."
             if others
-            else "No fault does: they strike only a model call, tool, retrieval or request that "
-            "succeeded in the recording."
+            else "No fault does: they strike only a model call, tool, retrieval, request or query "
+            "that succeeded in the recording."
         )
         where = picked[0].title if len(picked) == 1 else "any node that it names"
         raise InvalidFaultError(
@@ -56,6 +57,7 @@ class Fault:
             table.target_at(recorded, request, http.dialect if http else None),
             transport=http.transport if http else None,
             seconds=self.seconds,
+            query=call.input if isinstance(call.input, Query) else None,
         )
         if (kind := self._kind_for(target)) is None:
             raise InvalidFaultError(
@@ -67,7 +69,7 @@ class Fault:
     def _kind_for(self, target: FaultTarget) -> FaultKind | None:
         names = [self.kind]
         if self.selector and self.kind in _COUNTERPARTS:
-            names.append(_COUNTERPARTS[self.kind])
+            names += _COUNTERPARTS[self.kind]
         return next((kind for kind in map(_kind, names) if table.applies_to(kind, target)), None)
 
     def __str__(self) -> str:

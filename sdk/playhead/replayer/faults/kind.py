@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 
 import playhead_semconv as semconv
 from playhead import dialects
-from playhead.boundary.http import Transport
+from playhead.boundary.database import Query
+from playhead.boundary.http import Transport, TransportFailure
 from playhead.dialects.fields import Object, as_object, as_objects, as_text, at
 from playhead.envelope import values
 from playhead.envelope.node import Node
@@ -35,6 +36,18 @@ class FaultTarget:
     """The adapter for the program's HTTP client. Set only when injecting into a request."""
     seconds: float | None = None
     """The duration given with the fault, if any: 2.0 for `delay=2s`."""
+    query: Query | None = None
+    """The driver's description of the call. Set only when injecting into a query."""
+
+    def failure(self, how: TransportFailure) -> Exception | None:
+        """Return the HTTP client's or the database driver's own error, if it is known."""
+        if self.query is not None and self.query.failure is not None:
+            return self.query.failure(how)
+        return self.transport.failure(how) if self.transport else None
+
+    @property
+    def is_query(self) -> bool:
+        return self.node.kind == "db"
 
     @property
     def is_model(self) -> bool:

@@ -33,7 +33,7 @@ BUILT_IN = {
 registered: dict[str, FaultKind] = {}
 """The kinds that users have registered, by normalized name."""
 
-_STUBBED = ("llm", "tool", "retrieval", "http", "process")
+_STUBBED = ("llm", "tool", "retrieval", "http", "process", "db")
 
 
 def kinds() -> list[str]:

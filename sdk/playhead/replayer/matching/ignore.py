@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import playhead_semconv as semconv
 from playhead.envelope import digest
-from playhead.envelope.node import CONTEXT, KINDS, Node, without_context
+from playhead.envelope.node import CONTEXT, KINDS, SINCE_FORMAT_2, Node, without_context
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
 from playhead.envelope.values import Json
@@ -16,6 +16,8 @@ from playhead.recorder import skip_rules
 from playhead.replayer.options import InvalidOptionError, Options
 
 _STEP = re.compile(r"\[(\d+|\*)\]|\.([^.\[\]]+)")
+_HOLDERS = {"llm": "body", "http": "body", "db": "parameters"}
+"""For these kinds of node, a path may also begin inside this part of the input."""
 _OUTCOMES = ("output", "error", "notes", "checks")
 _CONTENTS = ("fields", "extra", "attributes", "items", "value")
 """The keys under which the value codec stores the members of a typed value."""
@@ -50,7 +52,7 @@ class IgnoreRules:
         option = options.spell("ignore")
         for entry in options.ignore:
             # To a recording of format 1, these are arguments like any other.
-            is_path = entry in ("process", "db") and recording.format == 1
+            is_path = entry in SINCE_FORMAT_2 and recording.format == 1
             if re.split("[:#]", entry)[0] in KINDS and not is_path:
                 self._selectors.append(selector := Selector.parse(entry))
                 self.ignored_ids.update(n.id for n in selector.require(recording.nodes, option))
@@ -81,7 +83,7 @@ class IgnoreRules:
         idle = list(self._rules)
         for node in nodes:
             data = node.input_data
-            inner = map(data.get, ("body", CONTEXT)) if isinstance(data, dict) else ()
+            inner = map(data.get, (*_HOLDERS.values(), CONTEXT)) if isinstance(data, dict) else ()
             values = data, *inner, digest.outcome(node)
             values += ({"stdin": ""},) if node.shape == "process" else ()
             idle = [rule for rule in idle if all(_without(p, rule.steps) == p for p in values)]
@@ -98,8 +100,8 @@ class IgnoreRules:
                 data = _without(data, rule.steps)
                 if type(data) is dict and CONTEXT in data:
                     data = _without_in_context(data, rule.steps)
-                if kind in ("llm", "http"):
-                    data = _without(data, ("body", *rule.steps))
+                if kind in _HOLDERS:
+                    data = _without(data, (_HOLDERS[kind], *rule.steps))
         return data
 
     def outcome(self, node: Node, recorded: Node | None) -> dict[str, Json]:

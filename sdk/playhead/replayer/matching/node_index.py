@@ -15,7 +15,7 @@ from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
-from playhead.replayer.matching import generated_ids, uncompared_fields
+from playhead.replayer.matching import generated_ids, queries, uncompared_fields
 from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import without_pseudonyms
@@ -82,6 +82,10 @@ class NodeIndex:
 
     def find_next(self, parent: Node | None, call: CapturedCall, lane: str) -> Node | None:
         """Return the next unused node of the call's kind and name, whatever its input."""
+        if call.kind == "db":  # Queries of one name may have quite different columns.
+            near = islice(self._unused(parent, call, lane), _MAX_COMPARED)
+            if (node := queries.same_statement(near, call)) is not None:
+                return node
         return next(self._unused(parent, call, lane), None)
 
     def find_similar(self, parent: Node | None, call: CapturedCall, lane: str) -> Iterator[Node]:

@@ -7,7 +7,7 @@ from playhead.envelope.node import EXECUTING_KINDS, UNFINISHED_UPLOAD, Node, Sou
 from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.divergence import Finding
-from playhead.replayer.matching import uncompared_fields
+from playhead.replayer.matching import queries, uncompared_fields
 from playhead.replayer.matching.call_matcher import Choice, IncomingCall, with_input
 from playhead.replayer.matching.context import MatchContext
 from playhead.replayer.matching.node_index import Match
@@ -107,6 +107,8 @@ class TreeMatcher:
             self._index.reusable[expected.id] = expected  # This call may be an extra one.
         elif options.match == "order" or (executes and not options.strict):
             source = "recorded" if executes else "stale"
+        elif options.varying and queries.is_same_write(expected, call):
+            source = "stale"  # A service stores each answer of its model, however that varies.
         else:
             return None
         self.changes.append(self._context.explain.changed_input(expected, call).text())
@@ -126,6 +128,9 @@ class TreeMatcher:
             options.substitutes or options.varying or (options.fallback and not options.strict)
         ):
             source, what = "recorded", "ran"  # It needs no answer. The calls inside it do.
+        elif queries.controls_transaction(call) and not options.strict:
+            self.changes.append(f"db:{name} was taken to succeed, and was not recorded.")
+            return queries.succeeding(call)
         else:
             return None
         self.changes.append(f"{selector_prefix(kind, name)} {what}, and was not recorded.")

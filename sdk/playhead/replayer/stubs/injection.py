@@ -11,6 +11,7 @@ from playhead.envelope.node import Node, Source
 from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.open_node import OpenNode
 from playhead.replayer import faults
+from playhead.replayer.matching import queries
 from playhead.replayer.matching.call_matcher import Choice
 from playhead.replayer.matching.context import MatchContext
 from playhead.replayer.options import InvalidOptionError
@@ -132,6 +133,11 @@ class Injector:
         self._awaiting_retry.add(recorded.id)
         for each in self._recording.subtree(self._nodes[recorded.id]):
             self._index.mark_unused(each)
+        if recorded.kind == "db":  # A failed transaction is tried again from its beginning.
+            siblings = self._index.children(self._nodes.get(recorded.parent_id or ""))
+            for each in queries.transaction_before(recorded, siblings):
+                if each.id in self._index.used:
+                    self._index.reusable[each.id] = each
 
     def notes(self) -> Iterator[str]:
         """Yield a sentence for each fault and override that was never served."""

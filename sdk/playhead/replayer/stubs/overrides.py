@@ -21,7 +21,7 @@ from playhead.replayer.options import (
     find_error_class,
     is_error_class,
 )
-from playhead.replayer.stubs import override_http
+from playhead.replayer.stubs import override_http, override_query
 from playhead_exporter.redact import Redactor
 
 
@@ -60,7 +60,9 @@ def substitute(
         return Substitute(override_http.exchange(node, value, captured))
     if shape == "process":
         return Substitute(replace(node, output_data=redactor.data(_process_output(value))))
-    if shape in GENERATOR_SHAPES:
+    if captured.kind == "db":
+        value = override_query.result(value, captured, example)
+    elif shape in GENERATOR_SHAPES:
         items = list(value) if isinstance(value, list | tuple | Iterator) else [value]
         pairs = [_convert(item, call) for item in items]
         served, kept = [result for result, _ in pairs], [data for _, data in pairs]

@@ -1,0 +1,47 @@
+"""What matching knows of database queries, so that a changed program can go on past them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+
+from playhead.envelope.node import Node
+from playhead.envelope.statements import TRANSACTION_VERBS, WRITE_VERBS, statement_of, verb_in
+from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer.matching.call_matcher import Choice, Substitute
+
+
+def same_statement(nodes: Iterable[Node], call: CapturedCall) -> Node | None:
+    """Return the first of the nodes whose statement is the query's, whatever its parameters."""
+    return next((x for x in nodes if statement_of(x) == call.data.get("statement")), None)
+
+
+def is_same_write(recorded: Node, call: CapturedCall) -> bool:
+    """Whether a call is the recorded write, but for the values that it stores."""
+    is_write = call.kind == "db" and verb_in(call.name) in WRITE_VERBS
+    return is_write and same_statement([recorded], call) is not None
+
+
+def controls_transaction(call: CapturedCall) -> bool:
+    return call.kind == "db" and verb_in(call.name) in TRANSACTION_VERBS
+
+
+def succeeding(call: CapturedCall) -> Choice:
+    """Answer an unrecorded statement that only controls a transaction, such as a ROLLBACK."""
+    node = Node(
+        id="",
+        parent_id=None,
+        kind=call.kind,
+        name=call.name,
+        state="returned",
+        input_data=call.data,
+        output_data={"rows": []},
+    )
+    return Choice(None, "stale", call, Substitute(node))
+
+
+def transaction_before(query: Node, siblings: Sequence[Node]) -> Iterator[Node]:
+    """Yield the queries of the same task or thread between the last COMMIT and `query`."""
+    own = [x for x in siblings if (x.kind, x.lane) == ("db", query.lane)]
+    before = list(takewhile(lambda node: node.id != query.id, own))
+    return takewhile(lambda node: node.name != "COMMIT", reversed(before))
