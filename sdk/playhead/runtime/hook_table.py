@@ -133,6 +133,8 @@ BUILT_IN = (
     Hook("guard", "grpc._channel", ".integrations.drivers.grpc:install"),
     Hook("guard", "grpc.aio._channel", ".integrations.drivers.grpc:install_for_asyncio"),
     *(Hook("guard", module, ".integrations.drivers.table:install") for module in DRIVERS),
+    Hook("redis", "redis", ".integrations.databases.redis.hooks:install"),
+    Hook("redis", "redis.asyncio", ".integrations.databases.redis.hooks:install_for_asyncio"),
     *FRAMEWORKS,
 )
 

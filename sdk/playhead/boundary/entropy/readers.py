@@ -44,6 +44,7 @@ _ROLES = {
     **dict.fromkeys(("click.termui", "rich.prompt", "typer._click.termui"), _Role.RELAY),
     **dict.fromkeys(("pydantic", "dataclasses", "attr", "attrs"), _Role.FACTORY),
     **dict.fromkeys(("tenacity", "backoff", "stamina"), _Role.DELEGATE),
+    **dict.fromkeys(("redis.lock", "redis.asyncio.lock"), _Role.DELEGATE),  # Tokens, deadlines.
     "smolagents.local_python_executor": _Role.DELEGATE,  # It runs the code that a model wrote.
     **dict.fromkeys(_VALIDATORS, _Role.DELEGATE),
 }
