@@ -296,7 +296,7 @@ class Scope:
         """Raise if this request would send a redaction marker or a dummy value as a credential."""
 
     def next_call_failed(self, call: Call) -> bool:
-        """Return whether `call` is the next HTTP exchange in the recording, and failed there."""
+        """Return whether `call` is the recording's next HTTP exchange or query, and failed."""
         return False
 
     def skips(self, url: str) -> bool:

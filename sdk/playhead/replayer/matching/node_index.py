@@ -97,12 +97,13 @@ class NodeIndex:
         return iter(sorted(found, key=lambda node: node.lane != lane))
 
     def is_next_and_failed(self, parent: Node, call: CapturedCall, lane: str) -> bool:
-        """Whether the call equals this lane's next recorded HTTP exchange, and that one raised."""
+        """Whether the call equals this lane's next recorded exchange or query, which raised."""
         match = self.find_equal(parent, call, lane)
         if match is None or match.node.state != "raised":
             return False
-        exchanges = (n for n in self.children(parent) if (n.shape, n.lane) == ("exchange", lane))
-        return next((node for node in exchanges if node.id not in self.used), None) is match.node
+        own = (n for n in self.children(parent) if n.lane == lane and n.id not in self.used)
+        alike = (n for n in own if (n.kind == "db" if call.kind == "db" else n.shape == "exchange"))
+        return next(alike, None) is match.node
 
     def mark_unused(self, node: Node) -> None:
         self.used.discard(node.id)
