@@ -12,14 +12,16 @@ from typing import Any
 
 import pytest
 
+from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.envelope.recording import Recording
 from playhead.replayer.report import Report
 from playhead.runtime.kept_recordings import KeptOptions, options_for, options_of
-from playhead.runtime.sources.load import load
+from playhead.runtime.sources import groups
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest import placeholders, recordings
 from playhead_pytest.recorded_test import RecordedTest
 from playhead_pytest.replayed_test import ReplayedTest
+from playhead_pytest.turns import Turns
 
 _RECORDED: pytest.StashKey[set[Path]] = pytest.StashKey()
 _WHAT_IF = ("live", "fallback", "override", "faults")
@@ -30,7 +32,7 @@ class Case:
 
     def __init__(self, item: pytest.Function) -> None:
         self._item = item
-        self._test: ReplayedTest | RecordedTest | None = None
+        self._test: Turns | RecordedTest | None = None
         try:
             self.records = self._should_record()
         except PlayheadError:  # The error is raised again when the test runs.
@@ -46,6 +48,11 @@ class Case:
     def run(self, function: Callable[..., Any] | None = None) -> Any:
         """Call the recorded agent, or `function`, with the recorded input. Return its output."""
         return self._running_test.run(function)
+
+    def turns(self) -> Iterator["Case"]:
+        """Move through the turns of a kept session in order, and yield this fixture for each."""
+        for _ in self._test if isinstance(self._test, Turns) else [self._running_test]:
+            yield self
 
     @property
     def recording(self) -> Recording:
@@ -102,7 +109,7 @@ class Case:
     def _running_test(self) -> ReplayedTest | RecordedTest:
         if self._test is None:
             raise PlayheadError("The replay begins with the test's body. Use it there.")
-        return self._test
+        return self._test.current if isinstance(self._test, Turns) else self._test
 
     @functools.cached_property
     def _path(self) -> Path:
@@ -122,25 +129,38 @@ class Case:
         # A test of a fix or a fault depends on the exact run that was kept, so never re-record it.
         kept = self._kept
         what_if = any(map(kept.keyword_args.get, _WHAT_IF)) or kept.options.match != "strict"
-        return not self._path.exists() or (mode == "all" and not what_if)
+        if not self._path.exists():
+            return True
+        return mode == "all" and not what_if and not self._is_a_session()
 
-    def _begin(self) -> ReplayedTest | RecordedTest:
+    def _is_a_session(self) -> bool:
+        """Return whether the recording has several turns, which one new run must not replace."""
+        try:
+            return len(self._load().runs) > 1
+        except PlayheadError:
+            return False
+
+    def _begin(self) -> Turns | RecordedTest:
         path, kept, item = self._path, self._kept, self._item
         if self.records:
-            return RecordedTest(item, path, kept, self._load)
-        recording = self._load()
+            return RecordedTest(item, path, kept, lambda: self._load().runs[0])
+        group = self._load()
         factory = getattr(item.config, "_tmp_path_factory", None)
         # Fixtures have been set up by now, so a test that has a temporary folder has made it.
         if factory is not None and factory._basetemp is not None:
             options = replace(kept.options, temporary=(str(factory.getbasetemp()),))
             kept = replace(kept, options=options)
+        return Turns(group.turns, functools.partial(self._replay, group, kept))
+
+    def _replay(self, group: groups.RunGroup, kept: KeptOptions, run: Recording) -> ReplayedTest:
         try:
-            with kept.in_place():
-                return ReplayedTest(recording, kept)
+            with inside(NULL_SCOPE), kept.in_place():
+                own = replace(kept, options=group.options_for(run, kept.options))
+                return ReplayedTest(run, own, is_a_turn=len(group.turns) > 1)
         except PlayheadError as error:
             raise PlayheadError(f"{self._display_path} cannot be replayed. {error}") from None
 
-    def _load(self) -> Recording:
+    def _load(self) -> groups.RunGroup:
         if not self._path.exists():
             file = os.path.relpath(self._item.path, self._item.config.invocation_params.dir)
             test = shlex.quote(f"{file}::{self._item.nodeid.partition('::')[2]}")
@@ -152,7 +172,7 @@ class Case:
             )
         try:
             with self._kept.in_place():  # Trust depends on the project's `playhead.keys`.
-                return load(self._path)
+                return groups.named(self._path)
         except (PlayheadError, OSError) as error:
             raise PlayheadError(
                 f"The recording {self._display_path} cannot be read. {error}\n"
@@ -165,7 +185,7 @@ class Case:
         return str(self._path.relative_to(here) if self._path.is_relative_to(here) else self._path)
 
 
-def _wrap(test: ReplayedTest | RecordedTest, body: Callable[..., Any]) -> Callable[..., Any]:
+def _wrap(test: Turns | RecordedTest, body: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(body)
     def plain(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True

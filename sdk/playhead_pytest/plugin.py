@@ -101,7 +101,7 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
 
 @pytest.fixture(name=FIXTURE)
 def _fixture(request: pytest.FixtureRequest) -> Case:
-    """This test's replay: `.rerun()`, `.run()`, `.recording`, `.result`, `.report`."""
+    """This test's replay: `.rerun()`, `.run()`, `.turns()`, `.recording`, `.result`, `.report`."""
     if _CASE not in request.node.stash:
         pytest.fail(f"Name {FIXTURE} as an argument, or mark the test `{MARKER}`.", pytrace=False)
     case: Case = request.node.stash[_CASE]

@@ -29,13 +29,14 @@ After = Callable[[BaseException | None], Recording]
 class ReplayedTest(Replay):
     """The replay of one test. Even after it ends, the body can neither go live nor run a tool."""
 
-    def __init__(self, recording: Recording, kept: KeptOptions) -> None:
+    def __init__(self, recording: Recording, kept: KeptOptions, *, is_a_turn: bool = False) -> None:
+        """A turn of a session runs in this process if it can, after the turns before it."""
         super().__init__(recording, kept.options)
-        self._kept = kept
+        self._kept, self._is_a_turn = kept, is_a_turn
         self._ended = False
         self._files: Mapping[str, bytes | None] | None = None
         is_a_command = kept.command or semconv.RUN_COMMAND in recording.root.attributes
-        may_restart = is_a_command or self._may_restart_for_seed
+        may_restart = is_a_command or is_a_turn or self._may_restart_for_seed
         self._fixtures_fakes = fakes.active_patches() if may_restart else {}
 
     @property
@@ -54,7 +55,7 @@ class ReplayedTest(Replay):
         command = command_of(self.recording, self._kept)
         if command:
             self._require_no_fakes()
-        elif not self._may_restart_for_seed or self._may_be_faked():
+        elif not self._may_restart_for_seed or self._is_a_turn or self._may_be_faked():
             return call_in_project(self._kept, self.run, self._after)
         if self._state.finding is not None:
             self._end(None)
@@ -79,6 +80,13 @@ class ReplayedTest(Replay):
         finding = self._state.finding
         is_reordered = finding is not None and ONLY_REORDERED in finding.text()
         return is_reordered and self._may_restart_for_seed and not self._fakes_lost_on_restart()
+
+    def _may_retry_alone(self) -> bool:
+        """Return whether to replay a turn again in a new process, without the state of the others.
+
+        In the recording, another worker may have taken it, with caches of its own.
+        """
+        return self._is_a_turn and not (self._may_go_live or self._fakes_lost_on_restart())
 
     def _fakes_lost_on_restart(self) -> list[str]:
         """Return the mocks that a new process would lack. If nothing is live, omit fixtures'."""
@@ -110,7 +118,7 @@ class ReplayedTest(Replay):
         if error is not None and stopped and not recorded:
             raise error
         divergence = self.close(error)
-        if divergence is not None and self._diverged_only_by_seed():
+        if divergence is not None and (self._diverged_only_by_seed() or self._may_retry_alone()):
             return self._in_a_process(())
         _raise(divergence, error)
         if error is not None and self.report.result is None:

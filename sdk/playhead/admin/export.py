@@ -1,4 +1,4 @@
-"""Writes a recording to a bundle or a span file."""
+"""Writes a run, or the runs of a session, to a bundle or a span file."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,8 @@ from playhead.envelope.recording import Recording
 from playhead.recorder.constants import VERSION
 from playhead.recorder.spans import export_filter
 from playhead.runtime.record_session import current_settings
-from playhead.runtime.sources import load, locations
+from playhead.runtime.sources import groups, load, locations
+from playhead.runtime.sources.groups import RunGroup
 from playhead.runtime.sources.locations import BundleSource, LogSource, RunSource
 from playhead.runtime.sources.refs import Logs
 from playhead_exporter import log as signed_log
@@ -24,7 +25,7 @@ from playhead_exporter.redact import Rules
 
 @dataclass(frozen=True)
 class ExportResult:
-    recording: Recording
+    group: RunGroup
     replaced: Mapping[str, int] = field(default_factory=dict)
     """How many values of each kind of personal data became pseudonyms."""
     lacks_list: bool = False
@@ -32,7 +33,7 @@ class ExportResult:
 
 
 def export_run(
-    ref: str,
+    ref: str | RunGroup,
     log: Logs,
     target: Path,
     format: str,
@@ -40,26 +41,27 @@ def export_run(
     redact: Rules | None = None,
     force: bool = False,
 ) -> ExportResult:
-    """Write a run to `target` in `format`. With `redact`, write a derived recording instead."""
-    recording, source = load.locate(ref, log)
+    """Write a run, or a group from `log`, to `target`. With `redact`, write derived recordings."""
+    group = ref if isinstance(ref, RunGroup) else groups.named(ref, log)
     kind = output_files.BUNDLE if format == "bundle" else output_files.SPANS
-    check_target(target, ref, log, kind, force=force)
-    exported = ExportResult(recording) if redact is None else _redacted(recording, redact)
+    check_target(target, ref if isinstance(ref, str) else "last", log, kind, force=force)
+    exported = ExportResult(group) if redact is None else _redacted(group, redact)
     if format != "bundle":
-        otlp.write_spans(with_content(exported.recording), target, format)
+        otlp.write_spans(with_content(exported.group.joined()), target, format)
     elif redact is not None:
-        _write(target, recordings.sign(exported.recording)[0])
+        _write(target, recordings.sign(exported.group.joined(), len(group.runs))[0])
     else:
-        return replace(exported, lacks_list=not write_bundle(recording, source, log, target))
+        return replace(exported, lacks_list=not write_bundle(group, log, target))
     return exported
 
 
-def _redacted(recording: Recording, rules: Rules) -> ExportResult:
+def _redacted(group: RunGroup, rules: Rules) -> ExportResult:
     from playhead.admin.derived.pseudonymiser import Pseudonymiser
 
+    recording = group.joined()
     pseudonymiser = Pseudonymiser.for_user(rules, current_settings().pseudonym_key, recording)
     derived = recordings.derive(recording, pseudonymiser.recording(recording))
-    return ExportResult(derived, pseudonymiser.found)
+    return ExportResult(group.edited(derived), pseudonymiser.found)
 
 
 def _write(target: Path, data: bytes) -> None:
@@ -67,33 +69,52 @@ def _write(target: Path, data: bytes) -> None:
         file.write(data)
 
 
-def write_bundle(recording: Recording, source: RunSource | None, log: Logs, target: Path) -> bool:
-    """Write a recording and its linked runs as a bundle. `source` is where it was found.
+def write_bundle(group: RunGroup, log: Logs, target: Path) -> bool:
+    """Write a group's runs and their linked runs as a bundle.
 
     Returns False if the log's private key was not available to sign the list of entries.
     """
-    if isinstance(source, BundleSource):
-        if recording.id not in source.main_ids():
-            raise PlayheadError(
-                f"Run {recording.id[:12]} is a linked run in {source.path}, which was signed as a "
-                "whole. Export it from its log, or with --format otlp-json."
-            )
-        _write(target, source.path.read_bytes())
-        return True
-    for run in (each for each in (recording, *recording.linked) if each.origin == "unsealed"):
+    sources = [group.sources[run.id] for run in group.runs]
+    if isinstance(sources[0], BundleSource) and len(set(map(id, sources))) == 1:
+        return _copy_from_bundle(group, sources[0], target)
+    for run in (each for each in group.all_runs if each.origin == "unsealed"):
         raise PlayheadError(
             f"Run {run.id[:12]} is not sealed yet, and a bundle holds only what is signed. A run "
             "that goes on is sealed every 30 seconds. Try again, or choose --format otlp-json."
         )
+    first, *others = [(_main_log(run, group.sources[run.id]), run.id) for run in group.runs]
+    everywhere = locations.open_sources(log)
+    linked = [(_log_of(run, everywhere), run.id) for run in group.linked]
+    key = current_settings().signing_key
+    return signed_log.write_bundle(*first, target, signing_key=key, linked=linked, others=others)
+
+
+def _copy_from_bundle(group: RunGroup, source: BundleSource, target: Path) -> bool:
+    ids = [run.id for run in group.runs]
+    for run_id in set(ids) - set(source.main_ids()):
+        raise PlayheadError(
+            f"Run {run_id[:12]} is a linked run in {source.path}, which was signed as a "
+            "whole. Export it from its log, or with --format otlp-json."
+        )
+    if len(ids) < len(source.main_ids()):
+        signed_log.write_part(source.path, ids, [run.id for run in group.linked], target)
+        return False
+    _write(target, source.path.read_bytes())
+    return True
+
+
+def _main_log(run: Recording, source: RunSource | None) -> signed_log.Log:
+    if isinstance(source, BundleSource):
+        raise PlayheadError(
+            f"Run {run.id[:12]} is in {source.path} and others are not, and bundles cannot be "
+            "joined. Export the runs from their log, or choose --format otlp-json."
+        )
     if not isinstance(source, LogSource):
         raise PlayheadError(
-            f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
+            f"Run {run.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
             "from a log that holds all of it, or choose --format otlp-json."
         )
-    sources = locations.open_sources(log)
-    linked = [(_log_of(run, sources), run.id) for run in recording.linked]
-    key = current_settings().signing_key
-    return signed_log.write_bundle(source.log, recording.id, target, signing_key=key, linked=linked)
+    return source.log
 
 
 def _log_of(linked: Recording, sources: Sequence[RunSource]) -> signed_log.Log:

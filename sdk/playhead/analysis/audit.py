@@ -7,6 +7,7 @@ from typing import Literal
 
 from playhead.analysis.links.check import Links, check_links
 from playhead.envelope.recording import Recording
+from playhead.envelope.truncate import first_few
 from playhead.process.replay_command import replay_command
 from playhead.replayer.options import Options
 from playhead.replayer.report import NOT_THE_SAME
@@ -123,7 +124,7 @@ def audit(
     replays one run, or is None for no replays.
     """
     linked: dict[str, Links] = {}
-    executions, unread = [], []
+    executions, unread, covered = [], [], set[str]()
     logs = open_sources(targets) if report.kind == "log" else []
     for run in _signed_runs(report.kind, targets, refs, trust):
         if isinstance(run, str):
@@ -138,6 +139,7 @@ def audit(
         except PlayheadError as error:
             unread.append(str(error))
             continue
+        covered |= {each.id for each in (recording, *recording.linked)}
         for each in replayed.linked:
             # One that was joined from several of the logs has no signer.
             if each.signer is not None:
@@ -150,7 +152,7 @@ def audit(
         linked if links else None,
         tuple(executions) if execute else None,
         tuple(unread),
-        partial=bool(refs) and report.kind == "log",
+        partial=bool(refs) and (report.kind == "log" or len(covered) < report.runs),
     )
 
 
@@ -170,13 +172,15 @@ def _signed_runs(
     """Yield each selected run, or a message that says why it cannot be read."""
     if kind == "bundle":
         (target,) = targets
-        run = signed_log.read_bundle(target, trust=trust)
-        for ref in refs:
-            if ref != "last" and not run.id.startswith(ref.lower()):
+        runs = signed_log.read_bundle_runs(target, trust=trust)
+        starts = [resolve(ref, target) if ref == "last" else ref.lower() for ref in refs]
+        for ref in starts:
+            if not any(run.id.startswith(ref) for run in runs):
+                held = first_few([run.id for run in runs], 3)
                 raise RecordingNotFoundError(
-                    f"{target} holds run {run.id}, not {ref}. Leave out --run."
+                    f"{target} holds run {held}, not {ref}. Leave out --run."
                 )
-        yield run
+        yield from (run for run in runs if not refs or run.id.startswith(tuple(starts)))
         return
     named = [resolve(ref, targets) for ref in refs]
     for log in map(signed_log.Log.open, targets):

@@ -7,7 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from playhead.cli.options import Strings, option
+from playhead.runtime.sources import groups, load
 from playhead.runtime.sources.filters import RunFilter
+from playhead.runtime.sources.refs import Logs
+from playhead_exporter.errors import PlayheadError
 
 
 def _only(usage: str, condition: str) -> Any:
@@ -42,3 +45,24 @@ def chosen(context: typer.Context) -> RunFilter:
     """Return the filter from a command's options, which are named as in `RunFilter.parse`."""
     names = signature(RunFilter.parse).parameters
     return RunFilter.parse(**{name: context.params[name] for name in names})
+
+
+def chosen_runs(run: str | None, users: Strings, sessions: Strings, log: Logs) -> groups.RunGroup:
+    """Return the runs that RUN names, or else those of `--user` and `--session`.
+
+    With either flag, RUN can only be a file in which to look.
+    """
+    if not (users or sessions):
+        if run is None:
+            raise PlayheadError("Name a run, as in `last`, or give --session ID or --user ID.")
+        return groups.named(run, log)
+    if run is not None and load.is_run_ref(run):
+        raise PlayheadError(f"{run} names one run. Leave it out, or else --session and --user.")
+    group = groups.matching(RunFilter.parse(users=users, sessions=sessions), run or log)
+    if not group.runs:
+        named = ("session", sessions), ("user", users)
+        wanted = " and ".join(f"the {name} {' or '.join(ids)}" for name, ids in named if ids)
+        raise load.RecordingNotFoundError(
+            f"No run has {wanted}. `playhead runs`, with the same --log, lists each run's tags."
+        )
+    return group

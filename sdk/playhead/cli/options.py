@@ -28,6 +28,7 @@ def option(usage: str, help: str, shown_default: str | bool = True, **more: Any)
 
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
+OptionalRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help=RUN_HELP)]
 Log = Annotated[Path | None, option("PATH", "The log's folder.", DEFAULT_LOG)]
 Logs = Annotated[
     list[Path] | None,

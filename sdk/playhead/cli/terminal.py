@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 EXIT_OK, EXIT_FAILED, EXIT_ERROR = 0, 1, 2
 
 UNSIGNED = "  The recording is unsigned: nothing shows that it is as it was made."
+ALL_DERIVED = "Each is derived from another run, and is not a run that happened."
 STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow", "erased": "dim"}
 _QUIET_SECONDS = 0.5
 

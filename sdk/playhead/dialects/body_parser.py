@@ -45,7 +45,7 @@ def parse_body(content_type: str, body: bytes) -> ParsedBody:
 def _parse_sse(text: str) -> ParsedBody:
     objects: list[Object] = []
     ended = False
-    for name, lines in _sse_events(text):
+    for name, lines in sse_events(text):
         value = parse("\n".join(lines))
         # Some servers leave out the blank line between events.
         values = [value] if value is not None else [parse(line) for line in lines]
@@ -61,7 +61,7 @@ def _parse_sse(text: str) -> ParsedBody:
     return ParsedBody(objects, streamed=True, ended=ended)
 
 
-def _sse_events(text: str) -> Iterator[tuple[str, list[str]]]:
+def sse_events(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each event's name and data lines, the last one even if no blank line follows it."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")

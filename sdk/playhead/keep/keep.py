@@ -1,4 +1,4 @@
-"""Saves a run as a recording in the project, with a test that replays it."""
+"""Saves a run or a session as a recording in the project, with a test that replays it."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from typing import Any
 from playhead.envelope.recording import Recording
 from playhead.envelope.truncate import with_counts
 from playhead.keep.files import with_options, write_all
-from playhead.keep.program import ProgramOptions, env_for, program_for
+from playhead.keep.program import ProgramOptions, env_for, program_for, shared_by
 from playhead.keep.staged_recording import StagedRecording, stage
 from playhead.keep.template import identifier, source_of_test
 from playhead.keep.trial_replay import check_replays
@@ -19,7 +19,8 @@ from playhead.replayer.reader import require_content
 from playhead.runtime import kept_recordings, settings
 from playhead.runtime.kept_recordings import FOLDER, SUFFIX, in_this_environment, options_for
 from playhead.runtime.replay_session import require_hooks
-from playhead.runtime.sources import load
+from playhead.runtime.sources import groups
+from playhead.runtime.sources.groups import RunGroup
 from playhead.runtime.sources.locations import required_keys
 from playhead.runtime.sources.refs import Logs
 from playhead_exporter.errors import PlayheadError
@@ -28,7 +29,8 @@ from playhead_exporter.redact import Rules
 
 @dataclass(frozen=True)
 class KeepResult:
-    id: str
+    ids: tuple[str, ...]
+    """The id of the kept run, or of each turn."""
     derived_from: str | None
     replaced: Mapping[str, int]
     """How many values of each kind of personal data became pseudonyms."""
@@ -38,8 +40,8 @@ class KeepResult:
     warnings: tuple[str, ...]
 
 
-def keep_run(
-    ref: str,
+def keep_runs(
+    group: RunGroup,
     name: str,
     log: Logs,
     command: Sequence[str],
@@ -48,7 +50,7 @@ def keep_run(
     trusting: bool,
     force: bool,
 ) -> KeepResult:
-    """Write the run `ref` as a recording and a test called `name`. Writes all files or none.
+    """Write a group's turns as one recording and one test called `name`. Writes all or nothing.
 
     `redact` adds to the built-in kinds of personal data, and None keeps the run unredacted.
     `trusting` allows adding other people's keys to `playhead.keys`.
@@ -59,20 +61,21 @@ def keep_run(
     root = kept_recordings.project_root(here) or here
     stem = kept_recordings.file_stem(name)
     path, test = root / FOLDER / (stem + SUFFIX), _test_file(root, stem)
-    source, run_source = load.locate(ref, log)
-    for run in (source, *source.linked):
+    group = replace(group, runs=group.turns)
+    for run in group.all_runs:
         _require_replayable(run)
-    copy = stage(source, run_source, log, command, redact)
-    recording = copy.recording
+    copy = stage(group, log, command, redact)
+    source, recording = group.joined(), copy.group.joined()
+    turns = list(zip(group.runs, copy.group.runs, strict=True))
     key_changes = key_changes_for(source, recording, here, root, trusting=trusting)
 
     project, tables = settings.project_table(path.parent)
     options = options_for(path)  # Raises for an invalid table, which would fail the test.
     before = tables.get("recordings", {}).get(stem, {})
     try:
-        if not command:
-            require_trust(source, recording, key_changes)
-        program = program_for(recording, copy.command, root, here)
+        for turn in () if command else turns:
+            require_trust(*turn, key_changes)
+        program = shared_by([program_for(x, copy.command, root, here) for x in copy.group.runs])
     except PlayheadError:
         if "command" not in before:
             raise
@@ -80,7 +83,8 @@ def keep_run(
     env = env_for(recording, os.environ)
     changes = _option_changes(program, env, here.relative_to(root), before, force)
 
-    files = {path: copy.data, test: source_of_test(recording, stem).encode(), **key_changes.files}
+    code = source_of_test(copy.group.runs, stem)
+    files = {path: copy.data, test: code.encode(), **key_changes.files}
     if path.is_file() and path.read_bytes() == copy.data:
         del files[path]
     taken = [str(each) for each in (path, test) if each in files and os.path.lexists(each)]
@@ -104,22 +108,26 @@ def keep_run(
         )
         trusted = bool(required_keys(recording)) and not key_changes.untrusted_keys
         original = command or (() if trusted else options.command)
-        warnings += check_replays(recording, options, source, original, trusted=trusted)
+        for real, derived in turns:
+            own = replace(options, options=copy.group.options_for(derived, options.options))
+            if failures := check_replays(derived, own, real, original, trusted=trusted):
+                warnings += failures
+                break
     write_all(files)
     warnings += _ignored_by_git(files, root)
     if recording.signer is None:
         warnings.append(f"{path.name} is a span file. It is unsigned, so an edit would not show.")
     written = path, test, tuple(files)
-    return KeepResult(
-        recording.id, recording.derived_from, copy.replaced, *written, tuple(warnings)
-    )
+    ids = tuple(run.id for run in copy.group.runs)
+    return KeepResult(ids, recording.derived_from, copy.replaced, *written, tuple(warnings))
 
 
 def keep_recording(recording: Recording, log: Path, path: Path) -> list[str]:
     """Write a run that this user has just recorded to `path`, unchanged. Return any warnings."""
-    copy, here = stage(*load.locate(recording.id, log), log), Path.cwd()
+    copy, here = stage(groups.named(recording.id, log), log), Path.cwd()
     root = kept_recordings.project_root(here) or here
-    key_changes = key_changes_for(copy.recording, copy.recording, here, root, trusting=False)
+    (kept,) = copy.group.runs
+    key_changes = key_changes_for(kept, kept, here, root, trusting=False)
     write_all({**key_changes.files, path: copy.data})
     return list(_warnings(copy, path))
 
@@ -164,8 +172,7 @@ def _warnings(copy: StagedRecording, path: Path) -> Iterator[str]:
             "`playhead show` before you commit it, or record again with "
             f"redact={list(copy.remaining)}."
         )
-    runs = (copy.recording, *copy.recording.linked)
-    for gap in dict.fromkeys(gap for run in runs for gap in run.gaps):
+    for gap in dict.fromkeys(gap for run in copy.group.all_runs for gap in run.gaps):
         yield f"The recording has a gap, so its replay may diverge: {gap}."
 
 

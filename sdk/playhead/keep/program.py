@@ -57,6 +57,15 @@ def program_for(
     return ProgramOptions(needed, _project_pythonpath(root), tuple(warnings))
 
 
+def shared_by(programs: Sequence[ProgramOptions]) -> ProgramOptions:
+    """Return the options for a test of several turns. If commands differ, each turn has its own."""
+    command, *others = dict.fromkeys(each.command for each in programs)
+    pythonpath = dict.fromkeys(folder for each in programs for folder in each.pythonpath)
+    warnings = dict.fromkeys(warning for each in programs for warning in each.warnings)
+    own = ["The turns run their stored commands, which name paths of this machine."] * bool(others)
+    return ProgramOptions(() if others else command, tuple(pythonpath), (*warnings, *own))
+
+
 def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]:
     """Return the command with the paths of its program and script made valid in any clone."""
     program, script = Path(command[0]), launch.python_target(command)

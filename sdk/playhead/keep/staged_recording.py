@@ -10,7 +10,8 @@ from playhead.admin.derived.pseudonymiser import Pseudonymiser
 from playhead.envelope.recording import Recording
 from playhead.recorder.redaction import joined
 from playhead.runtime.record_session import current_settings
-from playhead.runtime.sources.locations import BundleSource, LogSource, RunSource
+from playhead.runtime.sources.groups import RunGroup
+from playhead.runtime.sources.locations import BundleSource, LogSource
 from playhead.runtime.sources.refs import Logs
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
@@ -23,8 +24,8 @@ from playhead_exporter.redact.rules import KINDS
 class StagedRecording:
     """A recording file in memory, ready to be written."""
 
-    recording: Recording
-    """The recording that `data` encodes. It has a signer if `data` is a bundle."""
+    group: RunGroup
+    """The runs that `data` encodes. They have a signer if `data` is a bundle."""
     data: bytes
     command: tuple[str, ...] = ()
     """The command that the user gave, with the same pseudonyms as the recording."""
@@ -35,8 +36,7 @@ class StagedRecording:
 
 
 def stage(
-    recording: Recording,
-    run_source: RunSource | None,
+    group: RunGroup,
     log: Logs,
     command: Sequence[str] = (),
     redact: Rules | None = None,
@@ -45,52 +45,52 @@ def stage(
 
     The rules are the built-in kinds, `redact`, and those in the settings.
     """
-    further = Rules() if redact is None else joined(redact, _unapplied_rules(recording))
+    recording = group.joined()
+    further = Rules() if redact is None else joined(redact, _unapplied_rules(group))
     survey = Pseudonymiser(joined(Rules(KINDS), further))  # It only counts what it finds.
     survey.scan(recording)
     survey.command(command)
     if redact is None or not survey.found:
-        signer, data = _original(recording, run_source, log, survey)
+        signer, data = _original(group, log, survey)
         if redact is None or not survey.found:  # `_original` scanned the raw spans too.
-            original = replace(recording, signer=signer)
+            original = RunGroup(tuple(replace(run, signer=signer) for run in group.runs))
             return StagedRecording(original, data, tuple(command), remaining=survey.found)
     # A replay applies the rules to all new data, so leave out the kinds that were not found.
     rules = replace(further, kinds=tuple(kind for kind in KINDS if kind in survey.found))
     pseudonymiser = Pseudonymiser.for_user(rules, current_settings().pseudonym_key, recording)
     pseudonymiser.command(command)  # Learn values from its flags, which the run may hold too.
     derived = recordings.derive(recording, pseudonymiser.recording(recording))
-    if recording.signer is None:
+    if any(run.signer is None for run in group.runs):
         data = _span_file(derived)
     else:
-        data, signer = recordings.sign(derived)
+        data, signer = recordings.sign(derived, len(group.runs))
         linked = tuple(replace(run, signer=signer) for run in derived.linked)
         derived = replace(derived, signer=signer, linked=linked)
-    return StagedRecording(derived, data, pseudonymiser.command(command), replaced=survey.found)
+    command = pseudonymiser.command(command)
+    return StagedRecording(group.edited(derived), data, command, replaced=survey.found)
 
 
-def _unapplied_rules(recording: Recording) -> Rules:
-    """Return the rules of the settings, or none if the run was recorded with all of them."""
+def _unapplied_rules(group: RunGroup) -> Rules:
+    """Return the rules of the settings, or none if the runs were recorded with all of them."""
     rules = current_settings().redact
-    applied = recording.root.attributes.get(semconv.RUN_REDACTION, ())
-    return Rules() if set(rules.names) <= set(applied) else rules
+    applied = (run.root.attributes.get(semconv.RUN_REDACTION, ()) for run in group.runs)
+    return Rules() if all(set(rules.names) <= set(each) for each in applied) else rules
 
 
-def _original(
-    recording: Recording, run_source: RunSource | None, log: Logs, survey: Pseudonymiser
-) -> tuple[str | None, bytes]:
+def _original(group: RunGroup, log: Logs, survey: Pseudonymiser) -> tuple[str | None, bytes]:
     """Return the unredacted run's signer and bundle, or None and a span file if it is unsigned.
 
     `survey` also scans the bundle's raw spans for personal data.
     """
-    if not isinstance(run_source, LogSource | BundleSource):
-        return None, _span_file(recording)
+    if not all(isinstance(group.sources[x.id], LogSource | BundleSource) for x in group.runs):
+        return None, _span_file(group.joined())
     with scratch_folder() as folder:
-        export.write_bundle(recording, run_source, log, file := folder / "copy")
-        first = signed_log.read_bundle(file, signing_key=current_settings().signing_key)
+        export.write_bundle(group, log, file := folder / "copy")
+        signed = signed_log.read_bundle_runs(file, signing_key=current_settings().signing_key)
         data = file.read_bytes()
-    for run in (first, *first.linked):
+    for run in {x.id: x for main in signed for x in (main, *main.linked)}.values():
         survey.scan_raw_spans(list(map(otlp.decode_span, run.bodies)))
-    return first.signer, data
+    return signed[0].signer, data
 
 
 def _span_file(recording: Recording) -> bytes:

@@ -95,7 +95,7 @@ def test_a_bundle_past_the_limits_or_from_a_later_version_is_refused(bundle):
     repack(bundle, data)
     with pytest.raises(PlayheadError, match="at most 4 GiB"):
         read_bundle(bundle)
-    bundle.write_bytes(b"playhead bundle v4\n")
+    bundle.write_bytes(b"playhead bundle v5\n")
     with pytest.raises(PlayheadError, match="Upgrade"):
         read_bundle(bundle)
 

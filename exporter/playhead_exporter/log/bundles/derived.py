@@ -45,8 +45,10 @@ def key_for_derived(
     return keys.make_automatic_key()
 
 
-def derived_bundle(runs: Sequence[DerivedRun], private: Ed25519PrivateKey) -> bytes:
-    """Return a bundle of a run and its linked runs, whose entries have the origin `derived`."""
+def derived_bundle(
+    runs: Sequence[DerivedRun], private: Ed25519PrivateKey, main_runs: int = 1
+) -> bytes:
+    """Return a bundle of main runs and their linked runs. Its entries' origin is `derived`."""
     tree, by_run = _Tree(), []
     for run in runs:
         if any(len(body) > MAX_BODY for body in run.bodies):
@@ -61,7 +63,7 @@ def derived_bundle(runs: Sequence[DerivedRun], private: Ed25519PrivateKey) -> by
     checkpoint = Checkpoint(name, tree.frontier.size, tree.frontier.root())
     key, note = VerifierKey.of(private), sign_note(str(checkpoint), private)
     checked = [CheckedRun(each, [], key, note, checkpoint, tree.subtree) for each in by_run]
-    dump_runs(file := BytesIO(), checked, private)
+    dump_runs(file := BytesIO(), checked, private, main_runs)
     return file.getvalue()
 
 

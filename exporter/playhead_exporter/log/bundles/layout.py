@@ -22,7 +22,7 @@ from playhead_exporter.zstd_compat import zstd
 
 MAX_ENTRIES = 1_000_000
 
-_ONE_RUN, _LINKED_RUNS, _NO_LIST = 1, 2, 3  # The versions.
+_ONE_RUN, _LINKED_RUNS, _NO_LIST, _SEVERAL_RUNS = 1, 2, 3, 4  # The versions.
 _MAGIC = b"playhead bundle v"
 _FIRST_LINE = re.compile(re.escape(_MAGIC) + rb"([1-9][0-9]{0,8})\n")
 _MAX_NOTE = 64 << 10
@@ -58,6 +58,8 @@ class BundleContents:
     """The signed statement that no entry is left out. None if made without the private key."""
     sections: Iterator[Section]
     """The runs, streamed. Read all the entries of one section before taking the next."""
+    main_runs: int = 1
+    """How many of the first runs were exported for their own sake. The rest are linked to them."""
 
 
 def is_bundle(path: str | os.PathLike[str]) -> bool:
@@ -68,6 +70,12 @@ def is_bundle(path: str | os.PathLike[str]) -> bool:
     return False
 
 
+def count_main_runs(path: Path) -> int:
+    """Return how many main runs a bundle says that it has, without reading them."""
+    with opened(path) as contents:
+        return contents.main_runs
+
+
 def list_text(checkpoint: Checkpoint, run_id: bytes, count: int, leaves_hash: bytes) -> str:
     """Return the text to sign to state that a run had only these entries at `checkpoint`."""
     lines = ["playhead run list v1", checkpoint.origin, checkpoint.size]
@@ -75,11 +83,13 @@ def list_text(checkpoint: Checkpoint, run_id: bytes, count: int, leaves_hash: by
     return "".join(f"{line}\n" for line in lines)
 
 
-def joined_list(texts: Sequence[str]) -> str:
+def joined_list(texts: Sequence[str], main_runs: int = 1) -> str:
     """Return the text that is signed for a whole bundle, from the `list_text` of each run."""
     if len(texts) == 1:
         return texts[0]
     joined = notes.encode(sha256("".join(texts).encode()).digest())
+    if main_runs > 1:
+        return f"playhead run list v3\n{main_runs}\n{len(texts)}\n{joined}\n"
     return f"playhead run list v2\n{len(texts)}\n{joined}\n"
 
 
@@ -88,7 +98,13 @@ def counted_size(section: Section, place: int) -> int:
     return section.size + (len(section.note.encode()) if place else 0)
 
 
-def dump(file: BinaryIO, key: str, signed_list: str | None, sections: Sequence[Section]) -> None:
+def dump(
+    file: BinaryIO,
+    key: str,
+    signed_list: str | None,
+    sections: Sequence[Section],
+    main_runs: int = 1,
+) -> None:
     """Write a bundle. `key` is the signer's verifier key."""
     size = sum(section.size for section in sections)
     parameter = zstd.CompressionParameter
@@ -98,8 +114,12 @@ def dump(file: BinaryIO, key: str, signed_list: str | None, sections: Sequence[S
         parameter.checksum_flag: 1,
     }
     version = _NO_LIST if signed_list is None else _LINKED_RUNS if sections[1:] else _ONE_RUN
+    if main_runs > 1:
+        version, signed_list = _SEVERAL_RUNS, signed_list or ""
     file.write(b"%s%d\n" % (_MAGIC, version))
     with zstd.ZstdFile(file, "w", options=options) as stream:
+        if version == _SEVERAL_RUNS:
+            stream.write(main_runs.to_bytes(4))
         for place, section in enumerate(sections):
             texts = [section.note] if place else [key, section.note, signed_list]
             for text in (each.encode() for each in texts if each is not None):
@@ -123,13 +143,11 @@ def opened(path: Path) -> Iterator[BundleContents]:
                 raise PlayheadError(
                     f"{path} is not a Playhead bundle. `playhead export RUN -o FILE` writes one."
                 )
-            if (version := int(first_line[1])) > _NO_LIST:
+            if (version := int(first_line[1])) > _SEVERAL_RUNS:
                 raise NewerFormatError(path, f"format version {version}")
             limit: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG}
             with zstd.ZstdFile(file, options=limit) as stream:
-                key, note = _read_text(stream), _read_text(stream)
-                signed_list = None if version == _NO_LIST else _read_text(stream)
-                yield BundleContents(key, signed_list, _sections(stream, version, note))
+                yield _contents(stream, version)
     except OSError as error:
         raise PlayheadError(
             f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
@@ -141,7 +159,19 @@ def opened(path: Path) -> Iterator[BundleContents]:
         ) from error
 
 
-def _sections(stream: zstd.ZstdFile, version: int, note: str) -> Iterator[Section]:
+def _contents(stream: zstd.ZstdFile, version: int) -> BundleContents:
+    main_runs = int.from_bytes(_read(stream, 4)) if version == _SEVERAL_RUNS else 1
+    key, note = _read_text(stream), _read_text(stream)
+    signed_list = None if version == _NO_LIST else _read_text(stream)
+    if version == _SEVERAL_RUNS:
+        if main_runs < 2:
+            raise ValueError("its version is for several runs, and it states fewer")
+        signed_list = signed_list or None
+    least = 2 if version == _LINKED_RUNS else main_runs
+    return BundleContents(key, signed_list, _sections(stream, version, note, least), main_runs)
+
+
+def _sections(stream: zstd.ZstdFile, version: int, note: str, least: int) -> Iterator[Section]:
     """Yield each run's section. The limits on entries and bytes apply to all the runs together."""
     entries_left, bytes_left = MAX_ENTRIES, MAX_RUN_BYTES
     yield (section := _section(stream, note, entries_left, bytes_left))
@@ -149,13 +179,11 @@ def _sections(stream: zstd.ZstdFile, version: int, note: str) -> Iterator[Sectio
         if stream.read(1):
             raise ValueError("its length is not the one that it states")
         return
-    has_more = version == _LINKED_RUNS or bool(stream.peek(1))
-    while has_more:
+    while (least := least - 1) > 0 or stream.peek(1):
         note = _read_text(stream)
         entries_left -= section.count
         bytes_left -= section.size + len(note.encode())
         yield (section := _section(stream, note, entries_left, bytes_left))
-        has_more = bool(stream.peek(1))
 
 
 def _section(stream: BufferedIOBase, note: str, entries_left: int, bytes_left: int) -> Section:

@@ -3,7 +3,7 @@
 import os
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -33,7 +33,14 @@ _UNTRUSTED_MIB, _UNTRUSTED_RATIO = 32, 500
 def read_bundle(
     path: str | os.PathLike[str], *, trust: Trust | None = None, signing_key: KeySource = None
 ) -> SignedRun:
-    """Return a bundle's run with its linked runs, checked against the key in the bundle.
+    """Return a bundle's first run with its linked runs. See `read_bundle_runs`."""
+    return read_bundle_runs(path, trust=trust, signing_key=signing_key)[0]
+
+
+def read_bundle_runs(
+    path: str | os.PathLike[str], *, trust: Trust | None = None, signing_key: KeySource = None
+) -> list[SignedRun]:
+    """Return a bundle's main runs with their linked runs, checked against the key in the bundle.
 
     `trust` (by default the current folder's) only lifts the size limit for untrusted signers.
     """
@@ -50,8 +57,11 @@ def read_bundle(
             "Export it again from its log."
         )
     signer = str(findings.lineages[0][-1])
-    first, *linked = (signed_run(id.hex(), each, signer) for id, each in entries.items())
-    return replace(first, linked=tuple(linked))
+    runs = {id: signed_run(id.hex(), each, signer) for id, each in entries.items()}
+    return [
+        replace(runs[main], linked=tuple(run for id, run in runs.items() if id in family))
+        for main, family in findings.bundle.families.items()
+    ]
 
 
 def audit_bundle(
@@ -79,29 +89,35 @@ def audit_bundle(
                 logs[checkpoint] = _Comparison(checkpoint, lineage, findings)
                 findings.lineages += [lineage] if lineage else []
             limit.require(size := size + layout.counted_size(section, place))
+            is_sorted = not facts.has_list and place not in (0, contents.main_runs)
+            if place < contents.main_runs and not facts.has_list:
+                facts.endings[section.run_id] = RunEnding()
             if section.run_id in parents:
                 findings.fail("completeness", "a run is there twice", None, section.run_id)
-            elif not facts.has_list and place > 1 and section.run_id < next(reversed(parents)):
+            elif is_sorted and section.run_id < next(reversed(parents)):
                 findings.fail("completeness", "the runs are out of order", None, section.run_id)
             leaves, parent = yield from _audit_run(section, checkpoint, logs[checkpoint], findings)
             parents[section.run_id] = parent
             if checkpoint:
                 listed.append(layout.list_text(checkpoint, section.run_id, section.count, leaves))
-    first, facts.linked_runs = next(iter(parents)), len(parents) - 1
-    if facts.ending is not None:
-        # Only the run's own end can show that nothing was cut off before it.
-        reason = facts.ending.unfinished_reason
-        if reason and not (findings.problems or findings.unknown_entries):
-            problem = f"there is no signed list, and the run is not finished: {reason}"
-            findings.fail("completeness", problem, None, first)
+    facts.families = _families(list(parents)[: contents.main_runs], parents)
+    first, facts.linked_runs = next(iter(parents)), len(parents) - len(facts.families)
+    if not facts.has_list:
+        # Only a run's own end can show that nothing was cut off before it.
+        for run_id, ending in facts.endings.items():
+            reason = ending.unfinished_reason
+            if reason and not (findings.problems or findings.unknown_entries):
+                problem = f"there is no signed list, and the run is not finished: {reason}"
+                findings.fail("completeness", problem, None, run_id)
     elif signed_list is None:
         findings.fail("index", "there is no signed list to compare the entries with")
-    elif signed_list != layout.joined_list(listed):
+    elif signed_list != layout.joined_list(listed, contents.main_runs):
         findings.fail("index", "the entries are not those in the signed list", None, first)
     if findings.unknown_entries and not findings.problems:
         raise NewerFormatError(path, "a kind of entry")
     # The root of a run with a bad entry may not have been read.
-    for stray in () if findings.problems else _not_linked_to(first, parents):
+    reached = set(facts.families).union(*facts.families.values())
+    for stray in () if findings.problems else [id for id in parents if id not in reached]:
         findings.fail("completeness", f"run {stray.hex()} is not linked to the first", None, stray)
     for kept in () if findings.problems else logs.values():
         kept.compare()
@@ -112,9 +128,7 @@ def _audit_run(
 ) -> Generator[Entry, None, tuple[bytes, str | None]]:
     """Check and yield one run's entries. Return the hash of its leaves, and its parent run's id."""
     run_id = section.run_id
-    facts, ending = findings.bundle, None
-    if not (facts.has_list or findings.runs):
-        facts.ending = ending = RunEnding()
+    facts, ending = findings.bundle, findings.bundle.endings.get(run_id)
     findings.runs += 1
     findings.entries += section.count
     leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
@@ -165,16 +179,21 @@ def _source_named_by(entry: Entry) -> str | None:
     return source if is_run_id(source) else None
 
 
-def _not_linked_to(first: bytes, parents: Mapping[bytes, str | None]) -> list[bytes]:
-    """Return the runs whose chain of parents does not lead to the run `first`."""
+def _families(
+    main_runs: Sequence[bytes], parents: Mapping[bytes, str | None]
+) -> dict[bytes, set[bytes]]:
+    """Return each main run with the runs whose chain of parents leads to it."""
     children: defaultdict[str | None, list[bytes]] = defaultdict(list)
-    for run_id, parent in parents.items():
-        if run_id != first:
-            children[parent].append(run_id)
-    ahead = [first]
-    while ahead:
-        ahead += children.pop(ahead.pop().hex(), ())
-    return list(chain.from_iterable(children.values()))
+    for run_id in parents.keys() - main_runs:
+        children[parents[run_id]].append(run_id)
+    families: dict[bytes, set[bytes]] = {main: set() for main in main_runs}
+    for main, family in families.items():
+        ahead = [main]
+        while ahead:
+            found = set(children[ahead.pop().hex()]) - family
+            family |= found
+            ahead += found
+    return families
 
 
 def _check_checkpoint(

@@ -63,8 +63,10 @@ class BundleFacts:
 
     has_list: bool = True
     linked_runs: int = 0
-    ending: RunEnding | None = None
-    """Whether the first run is finished. Only tracked if the bundle has no signed list."""
+    families: dict[bytes, set[bytes]] = field(default_factory=dict)
+    """The id of each main run, with the ids of its linked runs."""
+    endings: dict[bytes, RunEnding] = field(default_factory=dict)
+    """Whether each main run is finished. Only tracked if the bundle has no signed list."""
     is_derived: bool = False
     source: str | None = None
     """For a derived bundle, the id of the run that it says it was made from."""

@@ -236,23 +236,26 @@ def _beyond_checkpoints(findings: Findings, in_bundle: bool) -> Iterator[str]:
 
 
 def _proven_by_bundle(bundle: BundleFacts) -> Iterator[str]:
-    count = bundle.linked_runs
+    count, is_one = bundle.linked_runs, len(bundle.families) <= 1
+    run, it = ("the run", "it") if is_one else ("each run", "one of the other runs")
     if bundle.has_list:
-        yield "The signer listed them as all that the run had when the bundle was made."
+        yield f"The signer listed them as all that {run} had when the bundle was made."
         if count:
-            yield f"The signer listed the linked runs ({count}) with it, and each leads to it."
+            yield f"The signer listed the linked runs ({count}) with it, and each leads to {it}."
         return
-    yield "No entry is missing, added or moved from the run's start to its end."
-    if bundle.ending and bundle.ending.counted:
-        yield f"Each node that the run counted at its end ({bundle.ending.counted}) is there."
+    yield f"No entry is missing, added or moved from {run}'s start to its end."
+    if counted := sum(ending.counted or 0 for ending in bundle.endings.values()):
+        yield f"Each node that {run} counted at its end ({counted}) is there."
     if count:
         yield (
-            f"Each linked run ({count}) leads to it, and lacks no entry before the last one "
+            f"Each linked run ({count}) leads to {it}, and lacks no entry before the last one "
             "that is there."
         )
 
 
 def _not_proven_by_bundle(bundle: BundleFacts) -> Iterator[str]:
+    if len(bundle.families) > 1:
+        yield "That these are all the runs of a session or a user."
     if bundle.is_derived:
         source = f"run {bundle.source}" if bundle.source else "another recording"
         yield f"That this run happened: it is derived. Its signer made it from {source}."

@@ -26,8 +26,11 @@ def derive(source: Recording, changed: Recording) -> Recording:
     return replace(_derived(source, changed, ids), linked=linked)
 
 
-def sign(derived: Recording) -> tuple[bytes, str]:
-    """Sign a derived recording as this user. Return the bundle and the verifier key."""
+def sign(derived: Recording, main_runs: int = 1) -> tuple[bytes, str]:
+    """Sign a derived recording as this user. Return the bundle and the verifier key.
+
+    For a `RunGroup.joined()`, `main_runs` is the number of the group's runs.
+    """
     from playhead_exporter.log.bundles.derived import DerivedRun, derived_bundle, key_for_derived
     from playhead_exporter.log.format.notes import VerifierKey
 
@@ -38,17 +41,18 @@ def sign(derived: Recording) -> tuple[bytes, str]:
     like = derived.root.attributes.get(semconv.RUN_SOURCE_SIGNER)
     private = key_for_derived(current_settings().signing_key, current_folder(), like)
     runs = list(map(stored, (derived, *derived.linked)))
-    return derived_bundle(runs, private), str(VerifierKey.of(private))
+    return derived_bundle(runs, private, main_runs), str(VerifierKey.of(private))
 
 
 def _derived(source: Recording, changed: Recording, ids: Mapping[str, str]) -> Recording:
     stated = changed.root.attributes
-    link = stated.get(semconv.RUN_LINK, "")
+    link, sender = stated.get(semconv.RUN_LINK, ""), stated.get(semconv.RUN_SENDER, "")
     facts = {
         semconv.RUN_DERIVED_FROM: source.id,
         semconv.RUN_SOURCE_SIGNER: source.signer,
         semconv.RUN_SOURCE_TRUST: required_keys(source),
         semconv.RUN_LINK: ids.get(link, link),
+        semconv.RUN_SENDER: ids.get(sender, sender),
         semconv.RUN_DIGEST: changed.digest
         and digest.run_digest(map(digest.leaf, changed.nodes), changed.format),
     }

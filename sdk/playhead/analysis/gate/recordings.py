@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from playhead.analysis.gate.results import Row
+from playhead.envelope.recording import Recording
 from playhead.replayer.options import NamedError, Options
 from playhead.runtime.kept_recordings import SUFFIX, KeptOptions, options_for
+from playhead.runtime.sources import groups
 from playhead.runtime.sources.load import RecordingNotFoundError
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import is_bundle
+from playhead_exporter.log import count_main_runs, is_bundle
 from playhead_exporter.otlp import is_span_file
 
 _NO_SPANS = frozenset({".py", ".pyc", ".md", ".toml", ".keys", ".xml"})
@@ -38,13 +40,35 @@ class KeptRecording:
     kept: KeptOptions
     start: Path
     """The folder that the gate was started in."""
+    turn: Recording | None = None
+    """The run to replay, if the file holds several."""
+
+    def turns(self) -> list["KeptRecording"]:
+        """Return one of these for each turn of a session, or else just this one."""
+        try:
+            group = groups.named(self.path) if _may_hold_several(self.path) else None
+        except (PlayheadError, OSError):
+            return [self]  # It is loaded again for its row, which reports the error.
+        if group is None or not group.runs[1:]:
+            return [self]
+        width = len(str(len(group.turns)))
+        return [
+            replace(
+                self,
+                name=f"{self.name}#{place:0{width}}",
+                kept=replace(self.kept, options=group.options_for(run, self.kept.options)),
+                turn=run,
+            )
+            for place, run in enumerate(group.turns, 1)
+        ]
 
     def shell_command(self, options: Options) -> str:
         """Return the `playhead replay` command that repeats a replay, when run in `start`."""
         folder, command = self.kept.folder, list(self.kept.command)
         if command[:1] == [sys.executable]:
             command[0] = _python()
-        words = ["playhead", "replay", _relative(self.path, folder), *_flags(options)]
+        run = [self.turn.id[:12], "--log"] if self.turn else []
+        words = ["playhead", "replay", *run, _relative(self.path, folder), *_flags(options)]
         line = shlex.join([*words, "--", *command] if command else words)
         variables = dict(self.kept.env)
         if paths := [_relative(each, folder) for each in self.kept.pythonpath]:
@@ -77,6 +101,10 @@ def find(folder: Path, command: Sequence[str]) -> Iterator[KeptRecording | Row]:
         if command:  # Paths in a command from the command line are relative to `start`.
             kept = replace(kept, command=tuple(command), folder=start)
         yield KeptRecording(name, path, kept, start)
+
+
+def _may_hold_several(path: Path) -> bool:
+    return not is_bundle(path) or count_main_runs(path) > 1
 
 
 def _files(top: Path) -> Iterator[Path]:

@@ -49,12 +49,15 @@ def run_gate(
         if isinstance(each, KeptRecording):
             place = each.kept.folder, each.kept.pythonpath, frozenset(each.kept.env.items())
             groups.setdefault(place, []).append(each)
-    shares = {each.path: 0.0 for group in groups.values() for each in group}
+    for group in groups.values():
+        with group[0].kept.in_place():  # Trust depends on the project's `playhead.keys`.
+            group[:] = [turn for each in group for turn in each.turns()]
+    shares = {(each.path, each.name): 0.0 for group in groups.values() for each in group}
     lock = threading.Lock()
 
     def reached(source: KeptRecording, share: float) -> None:
         with lock:  # Each recording counts as an equal part of the work.
-            shares[source.path] = share
+            shares[source.path, source.name] = share
             progress(sum(shares.values()) / len(shares))
 
     # Use one more job than cores, since retries and delays leave a core idle.
@@ -96,7 +99,7 @@ class _RecordingCheck:
         row = Row(self.source.name, "broken")
         try:
             row = replace(row, command=self.source.shell_command(self.options))
-            return self._check(row, load(self.source.path))
+            return self._check(row, self.source.turn or load(self.source.path))
         except (PlayheadError, OSError) as error:
             return replace(row, reason=str(error))
         except Exception as error:  # One bad file must not stop the others.

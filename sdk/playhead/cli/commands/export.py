@@ -7,16 +7,19 @@ from typing import Annotated
 import typer
 
 from playhead.admin.export import export_run
-from playhead.cli import terminal
+from playhead.cli import filters, terminal
 from playhead.cli.base import Command
-from playhead.cli.options import SIGNING_KEY_HELP, Force, Json, Logs, Redact, Run, option
+from playhead.cli.options import SIGNING_KEY_HELP, Force, Json, Logs, OptionalRun, Redact, option
 from playhead.cli.terminal import print_stderr
 from playhead.envelope.truncate import with_counts
 from playhead.runtime.settings import parse_rules
+from playhead.runtime.sources.load import is_run_ref
 
 _EPILOG = f"""Examples:
   # A bundle, to send to someone
   playhead export last -o incident.playhead
+  # A whole conversation
+  playhead export --session 81 -o chat.playhead
   # Without email addresses
   playhead export last -o incident.playhead --redact email
   # Spans, for another tool
@@ -43,37 +46,51 @@ class Format(StrEnum):
 
 @app.command(cls=Command, epilog=_EPILOG)
 def export(
-    run: Run,
+    *,
+    run: OptionalRun = None,
     output: Annotated[Path, option("--output -o FILE", "The file to write.")],
+    users: filters.Users = None,
+    sessions: filters.Sessions = None,
     format: Annotated[Format, option("FORMAT", "bundle, otlp-json or otlp-proto.")] = Format.BUNDLE,
     redact: Redact = None,
     force: Force = False,
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
-    """Write one run to a file, with every prompt and result.
+    """Write a run, or a session's runs, to one file, with every prompt and result.
 
     A bundle is signed and verifies alone. Whoever can read a finished run can make one, with no
     private key. The OTLP formats are span files, which are unsigned. With --redact, the file is a
     derived recording, and you are its signer.
     """
     rules = parse_rules(redact, "--redact") if redact else None
-    exported = export_run(run, log, output, format.value, redact=rules, force=force)
-    recording = exported.recording
-    for bare in (each for each in (recording, *recording.linked) if each.withheld):
+    chosen = filters.chosen_runs(run, users, sessions, log)
+    where = log if run is None or is_run_ref(run) else run
+    exported = export_run(chosen, where, output, format.value, redact=rules, force=force)
+    group, recording = exported.group, exported.group.runs[0]
+    for bare in (each for each in group.all_runs if each.withheld):
         print_stderr(
             f"warning: Run {bare.id[:12]} was shipped without content, so the file has none "
             "and cannot be replayed. Export it from the log where it was recorded."
         )
     if as_json:
-        written = {"id": recording.id, "file": str(output), "format": format.value}
+        written: dict[str, object] = {
+            "id": recording.id,
+            "file": str(output),
+            "format": format.value,
+        }
+        several = {"ids": [each.id for each in group.runs]}
+        written |= several if users or sessions or group.runs[1:] else {}
         origin = {"derived_from": recording.derived_from, "replaced": exported.replaced}
         terminal.print_json(written if rules is None else {**written, **origin})
         return
-    linked = recording.linked
+    linked = group.linked
+    what = f"{len(group.runs)} runs" if group.runs[1:] else f"run {recording.id[:12]}"
     more = f" and {terminal.pluralize(len(linked), 'linked run')}" if linked else ""
-    print_stderr(f"Wrote run {recording.id[:12]}{more} to {output} ({format.value}).")
-    if recording.derived_from:
+    print_stderr(f"Wrote {what}{more} to {output} ({format.value}).")
+    if recording.derived_from and group.runs[1:]:
+        print_stderr(terminal.ALL_DERIVED)
+    elif recording.derived_from:
         print_stderr(f"It is {terminal.derived_notice(recording.derived_from)}.")
     if rules is not None:
         replaced = with_counts(exported.replaced)

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from playhead.cli import terminal
+from playhead.cli import filters, terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import Json, Logs, Run, Strings, option
+from playhead.cli.options import Json, Logs, OptionalRun, Strings, option
 from playhead.cli.terminal import print_stderr
 from playhead.envelope.truncate import with_counts
-from playhead.keep.keep import keep_run
+from playhead.keep.keep import keep_runs
 from playhead.runtime.settings import parse_rules
 from playhead_exporter.errors import PlayheadError
 
@@ -23,6 +23,8 @@ Examples:
   playhead keep last refund
   # A bundle from production
   playhead keep incident.playhead refund --trust
+  # A conversation, as one test that replays each turn
+  playhead keep --session 81 refund
   # With its personal data
   playhead keep last refund --as-is
 
@@ -39,10 +41,12 @@ app = typer.Typer()
 @app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def keep(
     context: typer.Context,
-    run: Run,
+    run: OptionalRun = None,
     name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A name for the recording and its test.")
-    ],
+        str | None, typer.Argument(metavar="NAME", help="A name for the recording and its test.")
+    ] = None,
+    users: filters.Users = None,
+    sessions: filters.Sessions = None,
     as_is: Annotated[
         bool, option("--as-is", "Keep the original, even if it holds personal data.")
     ] = False,
@@ -67,7 +71,7 @@ def keep(
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
-    """Make a run a pytest test that needs no log, no key and no network.
+    """Make a run or a session a pytest test that needs no log, no key and no network.
 
     It writes tests/recordings/NAME.playhead and tests/test_NAME.py, and lists the signer in
     playhead.keys. Personal data such as email addresses and card numbers becomes pseudonyms, and
@@ -78,15 +82,29 @@ def keep(
         raise PlayheadError("--as-is changes nothing, and --redact does. Leave one of them out.")
     rules = None if as_is else parse_rules(redact or (), "--redact")
     command = given_command(context)
-    kept = keep_run(run, name, log, command, redact=rules, trusting=trust, force=force)
+    if name is None and (users or sessions):
+        run, name = None, run
+    if name is None:
+        raise PlayheadError(
+            "Missing NAME. Name the run and its test, as in `playhead keep last refund` or "
+            "`playhead keep --session ID refund`."
+        )
+    group = filters.chosen_runs(run, users, sessions, log)
+    kept = keep_runs(group, name, log, command, redact=rules, trusting=trust, force=force)
     written, test = list(map(os.path.relpath, kept.written)), os.path.relpath(kept.test)
     if as_json:
         files = {"recording": os.path.relpath(kept.recording), "test": test, "written": written}
         origin = {"derived_from": kept.derived_from, "replaced": kept.replaced}
-        terminal.print_json({"id": kept.id, **origin, **files, "warnings": kept.warnings})
+        several = {"ids": kept.ids} if users or sessions or kept.ids[1:] else {}
+        terminal.print_json(
+            {"id": kept.ids[0], **several, **origin, **files, "warnings": kept.warnings}
+        )
         return
-    print_stderr("\n  ".join([f"Kept run {kept.id[:12]}. Commit these files:", *written]))
-    if kept.derived_from:
+    what = f"{len(kept.ids)} turns" if kept.ids[1:] else f"run {kept.ids[0][:12]}"
+    print_stderr("\n  ".join([f"Kept {what}. Commit these files:", *written]))
+    if kept.derived_from and kept.ids[1:]:
+        print_stderr(terminal.ALL_DERIVED)
+    elif kept.derived_from:
         print_stderr(f"It is {terminal.derived_notice(kept.derived_from)}.")
     if kept.replaced:
         print_stderr(

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +19,7 @@ from playhead.envelope.recording import Recording
 from playhead.process.replay_command import ReplayResult, replay_command
 from playhead.replayer.options import InvalidOptionError, Options, parse_override_flags
 from playhead.replayer.report import NOT_THE_SAME
-from playhead.runtime.sources.load import load
+from playhead.runtime.sources import groups
 
 _EPILOG = f"""{SELECTOR_HELP}
 
@@ -127,7 +127,15 @@ def replay(
         compare_stdout=compare_stdout,
         as_flags=True,
     )
-    recording = load(run, log=log)
+    group = groups.named(run, log)
+    if group.runs[1:]:
+        if save is not None or given.faults:
+            raise InvalidOptionError(
+                f"--save and --fault are for one run, and {run} holds {len(group.runs)}. Name one: "
+                f"`playhead replay RUN --log {run}`."
+            )
+        raise typer.Exit(_replay_turns(group, run, given, command or (), as_json))
+    (recording,) = group.runs
     if save is not None:
         export.check_target(save, run, log, output_files.SPANS, force=force)
     stdout = sys.stderr.fileno() if as_json else None
@@ -145,6 +153,33 @@ def replay(
             "No fault was injected, so none was survived. Name a call that is made."
         )
     raise typer.Exit(EXIT_OK if _holds(replayed, outcome) else EXIT_FAILED)
+
+
+def _replay_turns(
+    group: groups.RunGroup, file: str, given: Options, command: Sequence[str], as_json: bool
+) -> int:
+    """Replay each turn of a session in a process of its own, and return the exit status."""
+    stdout, turns = sys.stderr.fileno() if as_json else None, []
+    for place, turn in enumerate(group.turns, 1):
+        own = group.options_for(turn, given)
+        replayed = replay_command(turn, own, command, stdout, with_files=as_json)
+        turns.append(_as_json(turn, replayed, None))
+        if not as_json:
+            heading = f"Turn {place} of {len(group.turns)}, run {turn.id[:12]}:"
+            terminal.print_stderr("\n".join((heading, *_summary(turn, replayed), *_origin(turn))))
+    held, proven = sum(x["holds"] for x in turns), all(x["proven"] for x in turns)
+    left = [run.id for run in group.runs if run.id not in {each["id"] for each in turns}]
+    if as_json:
+        verdict = {"holds": held == len(turns), "proven": proven}
+        terminal.print_json({**verdict, "turns": turns, "not_replayed": left})
+    else:
+        terminal.print_stderr(f"{held} of {terminal.pluralize(len(turns), 'turn')} held.")
+    if left and not as_json:
+        terminal.print_stderr(
+            f"The runs of jobs and other services ({len(left)}) were not replayed. Name one: "
+            f"`playhead replay {left[0][:12]} --log {file}`."
+        )
+    return EXIT_OK if held == len(turns) else EXIT_FAILED
 
 
 def _outcome(replayed: ReplayResult) -> str:

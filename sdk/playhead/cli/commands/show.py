@@ -6,15 +6,16 @@ from typing import Annotated
 import typer
 
 from playhead.analysis.links.provenance import provenance_of
-from playhead.cli import terminal
+from playhead.cli import filters, terminal
 from playhead.cli.base import Command
-from playhead.cli.options import SELECTOR_HELP, Json, Logs, Run, option
-from playhead.cli.reports import provenance, tree
+from playhead.cli.options import SELECTOR_HELP, Json, Logs, OptionalRun, option
+from playhead.cli.reports import provenance, transcript, tree
 from playhead.cli.reports.run_json import describe
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
-from playhead.runtime.sources.load import load
+from playhead.runtime.sources.groups import RunGroup
+from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import ErasedRunError
 
 _EPILOG = f"""{SELECTOR_HELP}
@@ -24,6 +25,8 @@ Examples:
   playhead show last
   # The whole envelope of a run's second model call
   playhead show 3f2a llm#2
+  # A conversation, turn by turn
+  playhead show --session 81
 
 Exit status:
   0  The run was shown.
@@ -37,7 +40,7 @@ app = typer.Typer()
 
 @app.command(cls=Command, epilog=_EPILOG)
 def show(
-    run: Run,
+    run: OptionalRun = None,
     selector: Annotated[
         str | None,
         typer.Argument(metavar="[SELECTOR]", help="Print these nodes' envelopes, as JSON."),
@@ -49,20 +52,32 @@ def show(
             "Lead from the output, or from SELECTOR, back to the results that fed it.",
         ),
     ] = False,
+    users: filters.Users = None,
+    sessions: filters.Sessions = None,
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
     """Print a run as a tree of nodes, or some nodes with their whole envelopes.
 
-    A node's envelope is its exact input, its output or error, and its attributes.
+    A node's envelope is its exact input, its output or error, and its attributes. With --session
+    or --user, or a file of several runs, it prints the conversation turn by turn.
     """
     try:
-        recording = load(run, log=log)
+        group = filters.chosen_runs(run, users, sessions, log)
     except ErasedRunError as erased:
         if selector or with_provenance:
             raise
         _show_erased(erased, as_json)
         return
+    if users or sessions or group.runs[1:]:
+        if selector or with_provenance:
+            raise PlayheadError(
+                "A selector and --provenance are for one run. Name it by its id, with --log FILE "
+                "if it is in a file."
+            )
+        _show_conversation(group, as_json)
+        return
+    (recording,) = group.runs
     nodes = Selector.parse(selector).require(recording.nodes, "show") if selector else None
     if with_provenance:
         _show_provenance(recording, nodes, as_json)
@@ -73,6 +88,15 @@ def show(
         console = terminal.console()
         for line in tree.lines(recording):
             console.print(line, no_wrap=True, overflow="ellipsis")
+
+
+def _show_conversation(group: RunGroup, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(transcript.as_json(group))
+        return
+    console = terminal.console()
+    for line in transcript.lines(group):
+        console.print(line, soft_wrap=True)
 
 
 def _show_erased(erased: ErasedRunError, as_json: bool) -> None:

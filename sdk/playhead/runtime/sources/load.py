@@ -36,13 +36,11 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, RunSource
             f'{ref!r} names no recording. Give a run id, "last", or the path of a bundle or a '
             "span file. A run has an id only after playhead.init()."
         )
-    if is_run_ref(ref):
-        record_session.flush_log(_FLUSH_SECONDS)
-        sources = locations.open_sources(log)
-        recording, source = locations.read_merged(*_find(str(ref).lower(), sources, log))
-    else:
-        recording, source = _only_run(Path(ref))
-        sources = [source]
+    if not is_run_ref(ref):
+        return only_run(Path(ref), _open_file(Path(ref)))
+    record_session.flush_log(_FLUSH_SECONDS)
+    sources = locations.open_sources(log)
+    recording, source = locations.read_merged(*_find(str(ref).lower(), sources, log))
     # A bundle is self-contained: nothing from elsewhere is added to what its signer listed.
     return with_linked(recording, [source] if isinstance(source, BundleSource) else sources), source
 
@@ -87,7 +85,7 @@ def _find(ref: str, sources: list[RunSource], log: Logs) -> tuple[str, list[RunS
     return distinct[0], [source for source, found in zip(sources, ids, strict=True) if found]
 
 
-def _only_run(path: Path) -> tuple[Recording, RunSource]:
+def _open_file(path: Path) -> RunSource:
     if not path.exists():
         raise RecordingNotFoundError(
             f'{path} does not exist, and is neither a run id nor "last". To make that recording, '
@@ -100,6 +98,11 @@ def _only_run(path: Path) -> tuple[Recording, RunSource]:
             f"`last --log {path}`."
         )
     (source,) = locations.open_sources(path)
+    return source
+
+
+def only_run(path: Path, source: RunSource) -> tuple[Recording, RunSource]:
+    """Return the run of the file at `path`, with its linked runs. Raise unless it has just one."""
     ids = source.main_ids() if isinstance(source, SpanFiles | BundleSource) else source.ids("")
     if not ids:
         raise RecordingNotFoundError(
@@ -110,4 +113,4 @@ def _only_run(path: Path) -> tuple[Recording, RunSource]:
             f"{path} holds {len(ids)} runs. List them with `playhead runs --log {path}`, and name "
             f'one: `RUN --log {path}`, or load(RUN, log="{path}").'
         )
-    return source.read(ids[0]), source
+    return with_linked(source.read(ids[0]), [source]), source

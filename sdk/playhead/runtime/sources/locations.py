@@ -191,22 +191,22 @@ class BundleSource:
     path: Path
 
     @cached_property
-    def _run(self) -> signed_log.SignedRun:
+    def _runs(self) -> list[signed_log.SignedRun]:
         own = current_settings().signing_key
-        return signed_log.read_bundle(self.path, signing_key=own)
+        return signed_log.read_bundle_runs(self.path, signing_key=own)
 
     @cached_property
     def _signed(self) -> dict[str, signed_log.SignedRun]:
-        return {run.id: run for run in (self._run, *self._run.linked)}
+        return {run.id: run for main in self._runs for run in (main, *main.linked)}
 
     @cached_property
     def _recordings(self) -> dict[str, Recording]:
-        first = from_signed(self._run)
-        return {run.id: run for run in (first, *first.linked)}
+        decoded = map(from_signed, self._runs)
+        return {run.id: run for main in decoded for run in (main, *main.linked)}
 
     def main_ids(self) -> list[str]:
-        """Return the id of the exported run. The bundle's other runs are linked to it."""
-        return [self._run.id]
+        """Return the ids of the exported runs. The bundle's other runs are linked to them."""
+        return [run.id for run in self._runs]
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
         return map(summary_of, reversed(in_starting_order(self._recordings.values())))
@@ -218,7 +218,9 @@ class BundleSource:
         return [run_id for run_id in self._signed if run_id.startswith(prefix)]
 
     def last(self) -> RunSummary | None:
-        return summary_of(self.read(self._run.id))
+        runs = in_starting_order(map(self.read, self.main_ids()))
+        turns = (run for run in runs if semconv.RUN_SENDER not in run.root.attributes)
+        return summary_of([*runs, *turns][-1])
 
     def read(self, run_id: str) -> Recording:
         return self._recordings[run_id]
@@ -227,7 +229,7 @@ class BundleSource:
         return list(map(otlp.decode_span, self._signed[run_id].bodies))
 
     def links(self, started: range) -> Iterable[tuple[str, str]]:
-        roots = {run.id: run.root.attributes for run in self.read(self._run.id).linked}
+        roots = {run.id: run.root.attributes for run in self._recordings.values()}
         return [
             (id, each[semconv.RUN_LINK]) for id, each in roots.items() if semconv.RUN_LINK in each
         ]

@@ -1,0 +1,132 @@
+"""Loads several runs as a group: those of a session or a user, or all that a file holds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import playhead_semconv as semconv
+from playhead.envelope.recording import Recording
+from playhead.envelope.selectors import Selector
+from playhead.replayer.options import Options
+from playhead.runtime.sources import load, locations
+from playhead.runtime.sources.filters import RunFilter
+from playhead.runtime.sources.linked_runs import with_linked
+from playhead.runtime.sources.locations import BundleSource, RunSource
+from playhead.runtime.sources.refs import Logs
+from playhead.runtime.sources.search import search_in
+from playhead.runtime.sources.span_files import SpanFiles
+from playhead_exporter import log as signed_log
+
+
+@dataclass(frozen=True)
+class RunGroup:
+    """One run or several, each with its linked runs, in order of starting."""
+
+    runs: tuple[Recording, ...]
+    sources: Mapping[str, RunSource | None] = field(default_factory=dict)
+    """Where each run was found, by id. It is None for a run that was merged from several."""
+
+    @classmethod
+    def of(cls, found: Iterable[tuple[Recording, RunSource | None]]) -> RunGroup:
+        """Group runs with their sources. One that is among another's linked runs is left there."""
+        pairs = list(found)
+        inner = {each.id for run, _ in pairs for each in run.linked}
+        runs = locations.in_starting_order(run for run, _ in pairs if run.id not in inner)
+        return cls(runs, {run.id: source for run, source in pairs})
+
+    @cached_property
+    def turns(self) -> tuple[Recording, ...]:
+        """The runs other than the jobs and requests that one of the group's runs sent."""
+        ids = {run.id for run in self.all_runs}
+        return tuple(run for run in self.runs if _sender(run) not in ids) or self.runs
+
+    @cached_property
+    def linked(self) -> tuple[Recording, ...]:
+        """The linked runs of all the runs, each once."""
+        return tuple({each.id: each for run in self.runs for each in run.linked}.values())
+
+    @property
+    def all_runs(self) -> tuple[Recording, ...]:
+        return *self.runs, *self.linked
+
+    def caused_by(self, turn: Recording) -> tuple[Recording, ...]:
+        """Return the runs of the jobs, services and programs that a turn started, at any depth."""
+        turns = {run.id for run in self.turns}
+        found, parents = dict[str, Recording](), {turn.id}
+        while parents:
+            below = [run for run in self.all_runs if run.link in parents]
+            parents = {run.id for run in below} - turns - found.keys()
+            found |= {run.id: run for run in below if run.id in parents}
+        return locations.in_starting_order(found.values())
+
+    def options_for(self, run: Recording, options: Options) -> Options:
+        """Return the options less the selectors that name only nodes of the group's other runs."""
+
+        def names_others(selector: Selector) -> bool:
+            if any(selector.pick(each.nodes) for each in (run, *run.linked)):
+                return False
+            return any(selector.pick(each.nodes) for each in self.all_runs)
+
+        return options.without_selectors(names_others)
+
+    def joined(self) -> Recording:
+        """Return the first run with all others as its linked runs, to edit them all at once."""
+        return replace(self.runs[0], linked=self.all_runs[1:])
+
+    def edited(self, joined: Recording) -> RunGroup:
+        """Return the group with each run replaced by its copy in an edited `joined()`."""
+        copies = zip(self.all_runs, (joined, *joined.linked), strict=True)
+        new = {run.id: copy for run, copy in copies}
+        return RunGroup(
+            tuple(
+                replace(new[run.id], linked=tuple(new[each.id] for each in run.linked))
+                for run in self.runs
+            )
+        )
+
+
+def _sender(run: Recording) -> str | None:
+    return run.root.attributes.get(semconv.RUN_SENDER)
+
+
+def matching(wanted: RunFilter, log: Logs) -> RunGroup:
+    """Return the runs that match a filter. The group may be empty."""
+    sources = locations.open_sources(log)
+    found = (run for run in search_in(sources, wanted, None) if run.summary.status != "erased")
+    return _with_linked([locations.read_merged(x.summary.id, x.holders) for x in found], sources)
+
+
+def named(ref: str | os.PathLike[str], log: Logs = None) -> RunGroup:
+    """Return the run that `ref` names, or all the runs of a file that holds a session's."""
+    if load.is_run_ref(ref) or not os.path.isfile(ref):
+        return RunGroup.of([load.locate(ref, log)])
+    (source,) = locations.open_sources(Path(ref))
+    ids = source.main_ids() if isinstance(source, BundleSource | SpanFiles) else []
+    if len(ids) > 1 and (isinstance(source, BundleSource) or _share_a_session(source, ids)):
+        return _with_linked([(source.read(run_id), source) for run_id in ids], [source])
+    return RunGroup.of([load.only_run(Path(ref), source)])
+
+
+def _share_a_session(source: RunSource, ids: Sequence[str]) -> bool:
+    runs: Iterable[signed_log.RunSummary] = source.newest(("ok",), range(2**63))
+    shared: dict[str, object] | None = None
+    for run in (each for each in runs if each.id in ids):
+        tags = {name: run.tags[name] for name in ("session", "user") if name in run.tags}
+        shared = {k: v for k, v in tags.items() if shared is None or shared.get(k) == v}
+        if not shared:
+            return False
+    return True
+
+
+def _with_linked(
+    found: Iterable[tuple[Recording, RunSource | None]], sources: Sequence[RunSource]
+) -> RunGroup:
+    # A bundle is self-contained: nothing from elsewhere is added to what its signer listed.
+    return RunGroup.of(
+        (with_linked(run, [source] if isinstance(source, BundleSource) else sources), source)
+        for run, source in found
+    )
