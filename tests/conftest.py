@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 import playhead
 from playhead.boundary.scope import ProcessState
+from playhead.recorder.startup import Startup
 from playhead.runtime import backends, record_session
 from tests.support import witness
 from tests.support.server import Server
@@ -56,6 +57,7 @@ def config(tmp_path, monkeypatch):
     ProcessState.scope = record_session._State.settings = None
     record_session._State.sinks.clear()
     backends._shippers.clear()
+    Startup._instance = None
 
 
 @pytest.fixture(autouse=True)

@@ -53,7 +53,7 @@ class ReplayedTest(Replay):
         if self._ended or len(self._state.matching.index.used) > 1:
             raise PlayheadError("rerun() is the whole replay. Call it once, and no agent before.")
         command = command_of(self.recording, self._kept)
-        if command:
+        if command or self.recording.is_inbound:
             self._require_no_fakes()
         elif not self._may_restart_for_seed or self._is_a_turn or self._may_be_faked():
             return call_in_project(self._kept, self.run, self._after)

@@ -16,9 +16,12 @@ _INSTALLED = ("site-packages", "dist-packages")
 _STDLIB_FOLDER = os.path.join(sysconfig.get_paths()["stdlib"], "")
 
 # A stack walk stops at these: frames above them started the thread or loop, not this task.
-_STACK_ROOTS = frozenset(
+STACK_ROOTS = frozenset(
     {"Handle._run", "BaseEventLoop.run_forever", "Runner.run", "Thread._bootstrap_inner"}
 )
+
+_DISPATCHERS = ("playhead.integrations.servers.", "playhead.integrations.jobs.")
+_IMPORTS_IN_PROGRESS = vars(sys.modules["_frozen_importlib"])["_module_locks"]
 
 _application: set[str] = set()
 
@@ -92,6 +95,28 @@ def is_called_by_the_application() -> bool:
     return frame is not None and origin_of(frame) is CodeOrigin.APPLICATION
 
 
+def is_application_running() -> bool:
+    """Return whether the stack has application code, other than the script that was started."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_back is not None:
+        if origin_of(frame) is CodeOrigin.APPLICATION:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def is_importing() -> bool:
+    """Return whether the current request or job is importing a module, which makes this call."""
+    frame: FrameType | None = sys._getframe(1) if _IMPORTS_IN_PROGRESS else None
+    while frame is not None and frame.f_code.co_qualname not in STACK_ROOTS:
+        if frame.f_code.co_name == "_find_and_load":
+            return True
+        if str(frame.f_globals.get("__name__")).startswith(_DISPATCHERS):
+            break
+        frame = frame.f_back
+    return False
+
+
 def call_site() -> str:
     """Return `file:line` of the innermost application frame in this task or thread, or ""."""
     application, standard = CodeOrigin.APPLICATION, CodeOrigin.STANDARD
@@ -102,7 +127,7 @@ def call_site() -> str:
         where = origin(str(frame.f_globals.get("__name__")), code.co_filename)
         if where is application:
             return f"{short_path(code.co_filename)}:{frame.f_lineno}"
-        if where is standard and code.co_qualname in _STACK_ROOTS:
+        if where is standard and code.co_qualname in STACK_ROOTS:
             break
         frame = frame.f_back
     return ""
@@ -115,7 +140,7 @@ def timer_site() -> str:
     while frame is not None:
         where = origin_of(frame)
         if where is CodeOrigin.STANDARD:
-            if frame.f_code.co_qualname in _STACK_ROOTS:
+            if frame.f_code.co_qualname in STACK_ROOTS:
                 break
             through = frame.f_code.co_name
         elif where is not CodeOrigin.PLAYHEAD:

@@ -186,6 +186,30 @@ class ChildContext(Protocol):
     def scope(self) -> Scope: ...
 
 
+class Inbound(Protocol):
+    """A request or job that has reached the process. Most are never stored, or described."""
+
+    @property
+    def form(self) -> str:
+        """`request` or `job`."""
+
+    @property
+    def protocol(self) -> str:
+        """Its key in `runtime/inbound_replay.DRIVERS`, such as "asgi"."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def describe(self) -> Call:
+        """Return the root's name and input, as far as they are known. It is called again later."""
+
+    def entry_point(self) -> Mapping[str, str]:
+        """Return the root's attributes that say what a replay must import."""
+
+    def carrier(self) -> Mapping[str, str]:
+        """Return the headers in which the sender may have named its own run."""
+
+
 class FileHandler:
     """Handles a scope's file operations: a recorder stores reads, and a replay diverts writes."""
 
@@ -306,6 +330,13 @@ class Scope:
     def skipped_scope(self, url: str) -> Scope:
         """Return the scope in which to send a request that `skips` excludes."""
         return MutedScope(self)
+
+    def enter_request(self, inbound: Inbound) -> CallScope | None:
+        """Start a run for a request or job and return its root, or return None if it gets none."""
+        return None
+
+    def start_serving(self) -> None:
+        """Report that the process's start-up is over, and that it now takes requests or jobs."""
 
     def setup_scope(self) -> Scope:
         """Return the scope for work that a process does once, such as setting up a connection.
@@ -459,6 +490,26 @@ class CallScope(CallObserver, ABC):
     @abstractmethod
     def store_variable(self, name: str, value: str | None) -> None:
         """Store in the node an environment variable, or the output of a command such as `uname`."""
+
+    @property
+    def is_stored(self) -> bool:
+        """False in a request that has called no model, tool or agent, and may yet be discarded."""
+        return True
+
+    def task_started(self, lane: Lane, task: Any) -> None:
+        """Report a new asyncio task, which runs in `lane`."""
+
+    def after_background(self, callback: Callable[[], object]) -> None:
+        """Call `callback` once the tasks and threads that this request has started have ended."""
+        callback()
+
+    def fill_cache(self, compute: Callable[[], Any]) -> tuple[Any, object]:
+        """Compute a cache entry. Return it with its origin, or None, to pass to `hit_cache`."""
+        return compute(), None
+
+    def hit_cache(self, origin: object) -> bool:
+        """Report the use of a cache entry. Return False if it must be computed again."""
+        return True
 
     def forks(self) -> None:
         """Report that the process is about to fork."""

@@ -83,3 +83,10 @@ Match = Annotated[
     ),
 ]
 Port = Annotated[int, option("N", "The port to listen on. 0 is any free one.", min=0, max=65535)]
+App = Annotated[
+    str | None,
+    option(
+        "--app MODULE:NAME",
+        "For a request or job: the application or its factory, in place of the recorded one.",
+    ),
+]

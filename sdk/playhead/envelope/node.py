@@ -211,7 +211,9 @@ class Node:
         status = self.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
         if self.attributes.get(semconv.NODE_CONTROL_FLOW):
             return False
-        return self.state in ("raised", "cancelled") or status >= 400
+        # The program's own server has not failed if it refuses a request.
+        is_error = status >= (500 if self.kind == "agent" else 400)
+        return self.state in ("raised", "cancelled") or is_error
 
     @property
     def cut(self) -> tuple[str, ...]:
@@ -240,6 +242,8 @@ class Node:
         elif reply["body"].lstrip().startswith(("{", "[")):
             with suppress(ValueError, RecursionError):
                 reply["body"] = json.loads(reply["body"])
+        if "headers" in self.output_data:
+            reply["headers"] = self._decode(self.output_data["headers"])
         if messages := self.attributes.get(semconv.GEN_AI_OUTPUT_MESSAGES):
             reply["messages"] = values.loads(messages)
         return reply

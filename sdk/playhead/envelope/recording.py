@@ -18,6 +18,8 @@ Origin = Literal["recorded", "recovered", "derived", "received", "unsealed"]
 
 FOREIGN_ROOT = "trace"
 """The value of the attribute `semconv.RUN_ROOT` in a run that another tracer recorded."""
+STARTUP_ROOT = "startup"
+"""Its value in a run that holds what a process did outside any request."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +33,7 @@ class Recording:
     signer: str | None = None
     """The verifier key that signed it. A span file and the result of a replay have none."""
     linked: tuple[Recording, ...] = ()
-    """The runs of its child processes, at any depth. A replay serves each child from its run."""
+    """The other runs that a replay of it needs: see `child_runs` and `startup_runs`."""
     origin: Origin | None = None
     """How the run got into its log. It is `unsealed` while part of it is only in a journal."""
 
@@ -44,6 +46,11 @@ class Recording:
         gap = ordered[0].attributes.get(semconv.RUN_GAP)
         reasons = dict.fromkeys([*([gap] if gap else []), *gaps])
         return cls(id, tuple(with_selectors(ordered)), tuple(reasons), signer)
+
+    @classmethod
+    def in_order(cls, id: str, nodes: Iterable[Node]) -> Recording:
+        """Build a recording from nodes that are in order already, and assign selectors."""
+        return cls(id, tuple(with_selectors(nodes)))
 
     @property
     def root(self) -> Node:
@@ -94,6 +101,29 @@ class Recording:
         """The id of the run that sent its request or job, that started it, or that it resumes."""
         keys = semconv.RUN_SENDER, semconv.RUN_LINK, semconv.RUN_RESUMES
         return next(filter(None, map(self.root.attributes.get, keys)), None)
+
+    @property
+    def form(self) -> str:
+        """What the root stands for, such as a `function`, a `command`, a `request` or a `job`."""
+        return str(self.root.attributes.get(semconv.RUN_ROOT, "function"))
+
+    @property
+    def is_inbound(self) -> bool:
+        """Whether it is a request or a job, which a replay hands to the application."""
+        return self.form in ("request", "job")
+
+    @property
+    def child_runs(self) -> tuple[Recording, ...]:
+        """The runs of its child processes, at any depth. A replay serves each from its run."""
+        return tuple(run for run in self.linked if semconv.RUN_STARTED_BY in run.root.attributes)
+
+    @property
+    def startup_runs(self) -> tuple[Recording, ...]:
+        """The runs that hold what its process did outside any request, in order."""
+        by_id = {run.id: run for run in self.linked}
+        return tuple(
+            by_id[x] for x in self.root.attributes.get(semconv.RUN_STARTUP, ()) if x in by_id
+        )
 
     @property
     def derived_from(self) -> str | None:

@@ -13,7 +13,8 @@ def main() -> None:
         raise SystemExit("This is run by `playhead replay`.")
     try:
         function = replay.entry_point()
-        entry_points.arguments(replay.recording, function)
+        if not replay.recording.is_inbound:
+            entry_points.arguments(replay.recording, function)
     except entry_points.CannotRunError as error:
         ipc_dir.put("cannot_run", str(error))
         raise SystemExit(2) from None

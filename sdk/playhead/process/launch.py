@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import metadata
+from itertools import pairwise
 from typing import Any
 
 from playhead.recorder.open_node import PARENT_VARIABLE
@@ -16,6 +17,17 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.storage.scratch import scratch_folder
 
 _PYTHON = re.compile(r"python[\d.]*t?w?(\.exe)?")
+_TARGET = re.compile(r"([^\W\d][\w.]*)(?::[^\W\d].*)?")
+# Each program, with the argument that makes it a server, if it needs one.
+_SERVERS: dict[str, str | None] = {
+    **dict.fromkeys(("uvicorn", "gunicorn", "hypercorn", "granian", "daphne", "waitress-serve")),
+    **dict.fromkeys(("fastapi", "rqworker")),
+    "flask": "run",
+    "manage.py": "runserver",
+    "django-admin": "runserver",
+    "celery": "worker",
+    "rq": "worker",
+}
 
 Variables = Mapping[str, str]
 Launch = Callable[[Sequence[str], IpcDirectory, Variables, int | None], int]
@@ -93,8 +105,20 @@ def program_name(command: Sequence[str]) -> str:
     return target if kind == "-m" else os.path.basename(target if kind == "script" else command[0])
 
 
-def application_of(command: Sequence[str]) -> list[str]:
-    """Return the module behind `-m` or a console script, which counts as application code."""
+def is_server(command: Sequence[str]) -> bool:
+    """Return whether the command starts a well-known web server or job worker."""
+    name = program_name(command)
+    return name in _SERVERS and (_SERVERS[name] is None or _SERVERS[name] in command)
+
+
+def application_of(command: Sequence[str], *, is_service: bool = False) -> list[str]:
+    """Return the module behind `-m` or a console script, which counts as application code.
+
+    For a service that a server runs, it is the module that the server is told to load.
+    """
+    if is_service and is_server(command):
+        named = (word for flag, word in pairwise(command) if flag in ("-A", "--app") or ":" in word)
+        return [found[1] for found in map(_TARGET.fullmatch, named) if found]
     _, kind, target = _python_arguments(command)
     if kind == "-m":
         return [target]

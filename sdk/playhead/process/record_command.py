@@ -1,4 +1,4 @@
-"""Records a command: its whole process as one run, or each of its agents as one."""
+"""Records a command: its whole process as one run, or each agent or request as one."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from playhead.boundary.warning_log import count_as_warned, warned_topics
+from playhead.boundary.warning_log import count_as_warned, warn_once, warned_topics
 from playhead.envelope.digest import NodeHash
 from playhead.process import launch
 from playhead.recorder import completion
+from playhead.recorder.open_node import SUGGESTION
 from playhead.recorder.sinks.backend import ExportingSink
 from playhead.recorder.sinks.sealer import warning_topic
 from playhead.runtime import backends, ipc, record_session
@@ -38,6 +39,11 @@ class RecordResult:
 def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> RecordResult:
     """Run a command and record it. A bad setting raises, as does any setup error if `strict`."""
     settings = replace(settings, tracer_provider=None)  # Only the command's process has a provider.
+    if per_agent:
+        settings = replace(settings, per_request=False)
+    elif launch.is_server(command) and not settings.per_request:
+        warn_once(SUGGESTION)
+    per_agent = per_agent or settings.per_request
     with contextlib.ExitStack() as stack:
         if can_record(settings) and (ipc_dir := _open_ipc_directory(settings, stack)):
             return _record(command, settings, ipc_dir, per_agent=per_agent)
@@ -75,11 +81,12 @@ def _record(
         "run": run_id,
         "name": redactor.text(launch.program_name(command)),
         "command": redactor.command(command),
-        "application": launch.application_of(command),
+        "application": launch.application_of(command, is_service=settings.per_request),
         "log": str(settings.log),
         "skip": settings.skip,
         "redact": redaction.rules.names,
         "per_agent": per_agent,
+        "per_request": settings.per_request,
         "strict": settings.strict,
         "warned": warned_topics(),
     }

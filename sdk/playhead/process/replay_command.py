@@ -24,7 +24,7 @@ from playhead.replayer.messages import stopped_at
 from playhead.replayer.network.hosts import AllowedHosts
 from playhead.replayer.options import Options
 from playhead.replayer.report import NOT_THE_SAME, Report
-from playhead.runtime import children, entry_points
+from playhead.runtime import children, entry_points, inbound_replay
 from playhead.runtime.ipc import IpcDirectory
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.replay_session import Replay, require_hooks
@@ -59,7 +59,7 @@ def replay_command(
     require_hooks(recording, current_settings().disable)
     attributes = recording.root.attributes
     application = launcher.application_of(command) if command else []
-    command = command or stored_command(recording)
+    command = command or stored_command(recording, options)
     seed = attributes.get(semconv.RUN_HASH_SEED)
     with launcher.new_ipc_directory() as files, contextlib.ExitStack() as stack:
         scratch = os.path.join(os.path.realpath(files.folder), "scratch")
@@ -103,11 +103,14 @@ def _as_unproven(report: Report) -> Report:
     return replace(report, proven=False, doubts=doubts)
 
 
-def stored_command(recording: Recording) -> Sequence[str]:
+def stored_command(recording: Recording, options: Options) -> Sequence[str]:
     """Return the command that reruns a recording, or raise if it is untrusted or has none."""
     stored = recording.root.attributes.get(semconv.RUN_COMMAND)
     if not stored:
-        entry_points.stored_entry_point(recording)
+        if recording.is_inbound:
+            inbound_replay.application_name(recording, options.app)
+        else:
+            entry_points.stored_entry_point(recording)
         return [sys.executable, "-m", "playhead.process.call_entry_point"]
     entry_points.require_trust(recording)
     # A replay runs in the current environment, which may be on another machine.

@@ -19,6 +19,8 @@ class EventClock:
     def __init__(self) -> None:
         self.concurrent = False
         """Whether the run has started a task or thread. Only then are loop iterations counted."""
+        self.counts_turns = True
+        """False while the run may yet be discarded, since counting keeps the loop busy."""
         self._began = monotonic_ns()
         self.places = 0
         """The number of events so far, which is also the next event's position."""
@@ -29,7 +31,7 @@ class EventClock:
         mark = Mark(self.places, (monotonic_ns() - self._began) // 1000, self._turns)
         self.places += 1
         self._turns = 0
-        if self.concurrent and (loop := running_loop()) is not None:
+        if self.concurrent and self.counts_turns and (loop := running_loop()) is not None:
             # Scheduled now, the counter runs just before each callback that this event triggers.
             loop.call_soon(self._count, loop, self.places, context=contextvars.Context())
         return mark

@@ -183,7 +183,16 @@ class NodeEvents(CallScope):
 
     def job(self, lane: Lane, *, application: bool) -> ThreadJob:
         self.run.jobs.add(job := RecordedJob(self.note_moment, lane, application, self.run.jobs))
+        if (background := self.run.background) and self.executes and background.add(lane):
+            job.on_end = background.discard
         return job
+
+    def task_started(self, lane: Lane, task: Any) -> None:
+        if self.run.background is not None and self.executes:
+            self.run.background.add_task(lane, task)
+
+    def after_background(self, callback: Callable[[], object]) -> None:
+        callback() if self.run.background is None else self.run.background.then(callback)
 
     def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
         return RecordedTimer(self.note_moment, current_lane(), site, delay, self.run.clock)

@@ -119,6 +119,7 @@ class RecordedJob:
     lane: Lane
     application: bool
     running: set[RecordedJob]
+    on_end: Callable[[Lane], None] | None = None
 
     def enter(self) -> None:
         if self.application:
@@ -131,9 +132,12 @@ class RecordedJob:
         self.running.discard(self)
         if self.application or self.lane.made_nodes:
             self.note("exit", self.lane)
+        self.done()
 
     def done(self) -> None:
         self.running.discard(self)  # It may have been cancelled before it began.
+        if self.on_end is not None:
+            self.on_end(self.lane)
 
     def outlives_run(self) -> None:
         self.note("left", self.lane)

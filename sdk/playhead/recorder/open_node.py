@@ -18,12 +18,14 @@ from playhead.boundary.scope import (
     CallScope,
     ChildContext,
     FileHandler,
+    Inbound,
     Scope,
     TagSource,
     Waitable,
     inside,
 )
-from playhead.boundary.system import stdout
+from playhead.boundary.system import connections, stdout
+from playhead.boundary.warning_log import warn_once
 from playhead.envelope import digest, values
 from playhead.envelope.node import (
     EXECUTING_KINDS,
@@ -61,6 +63,10 @@ _NO_CALLS_WARNING = (
     "this run made no call that Playhead records, so a replay of it checks little. If it calls a "
     "model or a tool, run `playhead doctor`, or mark them with @playhead.llm and @playhead.tool."
 )
+SUGGESTION = (
+    "this program is a server or a worker, and its whole life is being recorded as one run. To "
+    "make each request or job a run that replays by itself, use `playhead record --per-request`."
+)
 _MAX_CHUNKS = 1_000_000
 _BLANK = Node(id="", parent_id=None, kind="step", name="", state="open")
 
@@ -76,6 +82,10 @@ class RunOwner(Scope):
 
     def child_context_from(self, node: OpenNode) -> ChildContext | None:
         return None
+
+    def store_startup(self) -> bool:
+        """Store what is new in the process's start-up, and return whether anything was."""
+        return False
 
 
 class OpenNode(NodeEvents):
@@ -108,7 +118,8 @@ class OpenNode(NodeEvents):
         self.rebuild, self._store, self._control_flow = call.rebuild, call.store, call.control_flow
         self.collector: OutputCollector = ValueCollector()
         if call.shape == "exchange":
-            self.collector = ResponseCollector(captured.attributes.get(semconv.DIALECT))
+            dialect = captured.attributes.get(semconv.DIALECT)
+            self.collector = ResponseCollector(dialect, is_served=call.kind == "agent")
         elif call.shape == "process":
             self.collector = ProcessCollector(captured.data.get("args"))
         elif call.kind == "db":
@@ -133,7 +144,7 @@ class OpenNode(NodeEvents):
 
     def watch(self, call: Call) -> ArgumentWatcher | None:
         """Start to watch a function's arguments for changes, which its stub must repeat."""
-        if call.shape in ("exchange", "process") or self.format == 1:
+        if call.shape in ("exchange", "process") or call.kind == "db" or self.format == 1:
             return None
         is_stubbed_later = call.kind in ("tool", "retrieval", "llm")
         return ArgumentWatcher(
@@ -183,12 +194,28 @@ class OpenNode(NodeEvents):
             return None
         try:
             captured = capture_call(call, self.run.redactor, self.captured.kind, self.format)
-            return OpenNode(self.run_owner, self.run, self, call, captured).register()
+            return self.new_child(call, captured).register()
         except RunEndedError:
             return self.run_owner.enter_after(call, self)
         except Exception as error:
             self.run.gap(error)
             return None
+
+    def new_child(self, call: Call, captured: CapturedCall) -> OpenNode:
+        return OpenNode(self.run_owner, self.run, self, call, captured)
+
+    def enter_request(self, inbound: Inbound) -> CallScope | None:
+        if self.node is None:
+            return self.run_owner.enter_request(inbound)
+        if self.run.printing is not None and not self.offline and connections.is_serving():
+            warn_once(SUGGESTION)
+        return None
+
+    def start_serving(self) -> None:
+        self.run_owner.start_serving()
+
+    def setup_scope(self) -> Scope:
+        return self.run_owner.setup_scope()
 
     def is_same_call(self, call: Call) -> bool:
         """Whether this node is a framework's tool, and `call` the decorated function it wraps."""
@@ -241,7 +268,13 @@ class OpenNode(NodeEvents):
     def turn(self, event: CallEvent) -> Waitable | None:
         return None
 
+    @property
+    def is_stored(self) -> bool:
+        return not self.run.is_tentative
+
     def begin(self) -> None:
+        if self.start is None and (self.parent is None or self.captured.kind in ("llm", "tool")):
+            self.store_startup()  # The process may be killed during a slow call.
         if self.start is None and self._uses_files and not self.executes:
             with inside(self.parent):
                 stdout.flush_wrapper()
@@ -260,6 +293,14 @@ class OpenNode(NodeEvents):
         if refusal is not None:
             self.raised(error := PlayheadError(f"{refusal}. With `strict` set, no call is made."))
             raise error
+
+    def store_startup(self) -> None:
+        """Store the process's start-up so far, which a replay of this run needs."""
+        try:
+            if self.run_owner.store_startup():
+                self._journal_root()
+        except Exception as error:
+            self.run.gap(error)
 
     def replace_input(self, call: Call) -> None:
         try:
@@ -404,6 +445,7 @@ class OpenNode(NodeEvents):
             if isinstance(files := self.files, NodeFiles):
                 files.finish()
         if self.parent is None:
+            self.store_startup()
             run.settle_open_nodes(self)
             if not (run.has_calls or run.has_children or run.unsupported or self.offline):
                 run.note_unsupported(NO_CALLS, _NO_CALLS_WARNING)
@@ -453,7 +495,8 @@ class OpenNode(NodeEvents):
             absorbed_cancel=asked and state in ("returned", "raised"),
         )
 
-    def _hand_over(self, node: Node) -> None:
+    def _hand_over(self, node: Node, ended: tuple[Mark, int] | None = None) -> None:
+        """Give the run the finished node. `ended` is its end's mark and time, if that is past."""
         outcome = digest.fingerprint(digest.outcome(node))
         given = self.captured.fingerprint
         own_hash = digest.own_hash(node.kind, node.name, given.hash, outcome.hash)
@@ -462,10 +505,10 @@ class OpenNode(NodeEvents):
         # The end is stamped last, as near as can be to when the caller gets its result.
         with self.run.lock:
             moments, entropy = self.observations.close()
-            end = self.run.clock.stamp()
+            end, end_ns = ended or (self.run.clock.stamp(), time_ns())
             vars(node).update(  # No one else has it yet.
                 end=end,
-                end_ns=time_ns(),
+                end_ns=end_ns,
                 late=self.late,
                 moments=moments,
                 entropy=entropy,

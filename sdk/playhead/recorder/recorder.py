@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import Call, CallScope, ChildContext
+from playhead.boundary.scope import Call, CallScope, ChildContext, Scope
 from playhead.boundary.warning_log import warn_once
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import selector_prefix
@@ -21,6 +21,7 @@ from playhead.recorder.open_node import OpenNode, RunOwner
 from playhead.recorder.redaction import Redaction
 from playhead.recorder.run import Run
 from playhead.recorder.sinks.base import Sink
+from playhead.recorder.startup import PLAIN_KINDS, Startup, StartupWriter
 from playhead_exporter.otlp import storable
 
 _MAX_STRAYS = 64
@@ -54,6 +55,7 @@ class Recorder(RunOwner):
         self.has_started = False
         self._link = link
         self._strays: dict[str, float] = {}
+        self._startup_writer = StartupWriter(sink, lambda: run_metadata.of_process(self.build_id))
 
     def enter(self, call: Call) -> CallScope | None:
         self._note_stray(call)
@@ -63,6 +65,12 @@ class Recorder(RunOwner):
         self._note_stray(call)
         is_forked = node.run.pid != os.getpid()
         return self.start(call, ParentLink(node.run.id, f"{node.id}/fork" if is_forked else ""))
+
+    def setup_scope(self) -> Scope:
+        return Startup.of(self, self.redaction).setup
+
+    def store_startup(self) -> bool:
+        return self._startup_writer.write(self, self.redaction)
 
     def skips(self, url: str) -> bool:
         return skip_rules.matches(self.skip, url)
@@ -82,7 +90,7 @@ class Recorder(RunOwner):
         # A lone request, program or query starts a run only in a child process, whose replay needs
         # it, and only if the application makes it: a child such as `pip` is not the agent.
         is_needed = link and link.started_by and _is_the_applications(callers.call_site())
-        if call.kind in ("http", "process", "db") and not is_needed:
+        if call.kind in PLAIN_KINDS and not is_needed:
             return None
         self.has_started = True
         try:
@@ -123,6 +131,8 @@ class Recorder(RunOwner):
         stated = run_metadata.of_process(self.build_id)
         if strays := sorted(name for name, when in self._strays.copy().items() if when > began):
             stated[semconv.RUN_STRAYS] = tuple(strays)
+        if self._startup_writer.ids:
+            stated[semconv.RUN_STARTUP] = self._startup_writer.ids
         if self.skip:
             stated[semconv.RUN_SKIP] = self.skip
         return stated

@@ -17,6 +17,7 @@ from playhead.envelope import digest, values
 from playhead.envelope.digest import NodeHash
 from playhead.envelope.node import FORMAT, Node, replace_fields
 from playhead.envelope.signals import reraise_if_from_a_handler
+from playhead.recorder.background import Background
 from playhead.recorder.capture.call_context import ChangedFields
 from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.capture.output import OutputCollector
@@ -63,6 +64,10 @@ class Run:
     A run *ends* when its root does. It is *completed* once no unread stream holds it open: the root
     then gets the digest, and goes to the sink.
     """
+
+    is_tentative = False
+    background: Background | None = None
+    """For a request or job, the tasks and threads that its run waits for."""
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ class ChildResults:
 
 def review(state: ReplayState) -> ChildResults:
     """Merge the child processes' reports, and report linked runs that no child replayed."""
-    found, matching, linked = ChildResults(), state.matching, state.recording.linked
+    found, matching, linked = ChildResults(), state.matching, state.recording.child_runs
     if state.is_in_a_child or not linked:
         return found
     reports = {each["run"]: each for each in state.isolation.mailbox.all("replayed")}

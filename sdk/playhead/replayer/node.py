@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane
@@ -112,7 +113,14 @@ class ReplayedNode(ReplayScope, OpenNode):
 
     # What the program does inside this node.
 
+    @property
+    def _is_importing(self) -> bool:
+        """Whether a request is importing a module. What that does is part of the start-up."""
+        return self.run.background is not None and callers.is_importing()
+
     def enter(self, call: Call) -> CallScope | None:
+        if self._is_importing:
+            return self.setup_scope().enter(call)
         if self.node is None:
             return self._owner.enter_after(call, self)
         if self.is_same_call(call) or self._owner.is_unrecorded(call):
@@ -162,10 +170,18 @@ class ReplayedNode(ReplayScope, OpenNode):
         return super().skipped_scope(url) if self.is_live else self._owner.skipped_scope(url)
 
     def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
+        if self._is_importing and (startup := self.setup_scope().node) is not None:
+            return startup.read(source, function, real, clock=clock)
         node_id, lane = self._recorded_id, self.lane_path()
         value = self.state.entropy.read(node_id, lane, source, function, real, clock=clock)
         self.remember(source, function, value)
         return self.state.privacy.bindings.restore(value) if isinstance(value, str) else value
+
+    def fill_cache(self, compute: Callable[[], Any]) -> tuple[Any, object]:
+        return compute(), self.run.background and self.run.id
+
+    def hit_cache(self, origin: object) -> bool:
+        return origin == self.run.id  # Another run's answers are never served.
 
     def spawn(self, name: str) -> Lane:
         self.state.schedule.concurrent = True

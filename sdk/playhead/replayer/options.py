@@ -45,6 +45,8 @@ class Options:
     allow_hosts: tuple[str, ...] = ()
     allow_writes: tuple[str, ...] = ()
     compare_stdout: bool = True
+    app: str | None = None
+    """For a request or job, the `MODULE:NAME` of its application, in place of the recorded one."""
     temporary: tuple[str, ...] = ()
     """A test's temporary folders. Writes there are real, but not in `Report.let_through`."""
     as_flags: bool = False
@@ -88,6 +90,7 @@ class Options:
     def flags(self) -> list[str]:
         """Return the arguments that pass these options to `playhead replay`."""
         given = {
+            "--app": (self.app,) if self.app else (),
             "--live": self.live,
             "--fallback": self.fallback,
             "--override": [f"{k}={_as_flag(v)}" for k, v in self.override.items()],

@@ -58,7 +58,7 @@ class ReplayPlan:
         }
         self.starts_programs = any(x.kind == "process" for x in (*self._live, *self._fallback))
         """Whether the options let programs start in a format 1 run, which has no process nodes."""
-        starters = set(map(starter_of, recording.linked))
+        starters = set(map(starter_of, recording.child_runs))
         self.with_linked_runs = [node for node in recording.nodes if node.id in starters]
         """The nodes that started a child process which recorded calls of its own."""
         self.restarted_ids = {

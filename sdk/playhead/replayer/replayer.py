@@ -7,7 +7,7 @@ import os
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.lanes import current_lane, running_task
-from playhead.boundary.scope import Call, CallScope, ChildContext, Scope
+from playhead.boundary.scope import NULL_SCOPE, Call, CallScope, ChildContext, Scope, inside
 from playhead.envelope.node import SINCE_FORMAT_2, Node
 from playhead.envelope.recording import Recording
 from playhead.recorder import run_metadata, skip_rules
@@ -21,6 +21,7 @@ from playhead.replayer.matching.pseudonym_alignment import without_pseudonyms
 from playhead.replayer.network.hosts import Unreachable
 from playhead.replayer.node import NodeOwner, ReplayedNode
 from playhead.replayer.options import InvalidOptionError
+from playhead.replayer.startup import StartupMatcher, StartupState
 from playhead.replayer.state import ReplayState
 from playhead.replayer.stray_calls import StrayCalls
 from playhead.replayer.stubs.injection import Injector
@@ -53,22 +54,40 @@ class Replayer(NodeOwner):
         self.format = state.recording.format
         self.injector = Injector(state.matching, state.schedule)
         self.stray_calls = StrayCalls(state, self)
-        self.root_form = str(state.recording.root.attributes.get(semconv.RUN_ROOT, "function"))
-        """What was recorded: a `function`, a `block`, a `command`, or foreign spans."""
+        self.root_form = state.recording.form
+        self.main = self
+        self.startup: Replayer | None = None
+        """The replayer of the start-up runs, once it is needed. Its `main` is this one."""
         self._id_map, self._live_calls = IdMap(state.recording), LiveCalls(state)
         self._skipped_urls = state.options.skipped_urls(state.recording)
         self._expects_run_block = self.root_form == "block"
 
     def open(self) -> Scope:
-        """Return the scope to run the program in: `self` for a function, else the root node."""
+        """Return the scope to run the program in, which for a block or command is the root node."""
+        recording = self.state.recording
+        if recording.is_inbound:
+            return self.setup_scope()
         if self.root_form == "function":
             return self
-        recording = self.state.recording
         root = self.admit(None, Call("agent", recording.name, {}, tags=recording.tags))
         if (turn := self.state.pacer.turn(recording.root.start)) is not None:
             turn.wait()
         root.begin()
         return root
+
+    def setup_scope(self) -> Scope:
+        main = self.main
+        if self.format == 1:
+            return self
+        with main.state.run.lock:
+            if main.startup is None:
+                with inside(NULL_SCOPE):
+                    state = StartupState(main.state)
+                    main.startup = Replayer(state, StartupMatcher(state.matching))
+                    main.startup.main = main
+                    main.startup.open()
+        assert main.startup.state.root is not None
+        return main.startup.state.root
 
     def admit(self, parent: ReplayedNode | None, call: Call) -> OpenNode:
         """Return the node for a call that is made inside `parent`, or raise if it diverges."""
@@ -136,7 +155,8 @@ class Replayer(NodeOwner):
 
     def _root_attributes(self, call: Call) -> dict[str, object]:
         stored = self.state.recording.root.attributes
-        kept = {key: stored[key] for key in (semconv.RUN_ROOT, semconv.RUN_SKIP) if key in stored}
+        names = semconv.RUN_ROOT, semconv.RUN_SKIP, semconv.RUN_PROTOCOL
+        kept = {key: stored[key] for key in names if key in stored}
         return {**run_metadata.of_root(call), **kept}
 
     def _claim_run_block(self, call: Call) -> bool:

@@ -17,6 +17,7 @@ from playhead.envelope.values import Json
 from playhead.isolation import audit
 from playhead.isolation.overlay import Overlay
 from playhead.recorder import run_metadata
+from playhead.recorder.background import Background
 from playhead.recorder.capture.input import CapturedCall, capture_call
 from playhead.recorder.open_node import OpenNode
 from playhead.recorder.printed_text import PrintedText
@@ -55,6 +56,7 @@ class ReplayState:
     """
 
     is_in_a_child = False
+    keeps_order = True
 
     def __init__(self, recording: Recording, options: Options, child_setup: ChildSetup) -> None:
         self.recording, self.options, self.child_setup = recording, options, child_setup
@@ -62,7 +64,7 @@ class ReplayState:
         bindings = self.privacy.bindings
         self.matching = matching = build_context(recording, options, bindings)
         slots = expected_slots(recording, matching.plan.executes, matching.ignore.ignored_ids)
-        self.schedule = Schedule(recording, slots)
+        self.schedule = Schedule(recording, slots if self.keeps_order else [])
         self.pacer = Pacer(self.schedule)
 
         # The replay is itself recorded, in memory. That recording is its result.
@@ -103,6 +105,8 @@ class ReplayState:
             format=self.recording.format,
         )
         self.root: OpenNode | None = None
+        if self.recording.is_inbound:
+            self.run.background = Background()
         if self.recording.has_stdout:
             self.run.printing = PrintedText()
 

@@ -75,12 +75,18 @@ def _has_valid_output(node: Node) -> bool:
 _TEXTS = (
     *(semconv.DIALECT, semconv.URL_FULL, semconv.SERVER_ADDRESS, semconv.TOOL_SIGNATURE),
     *(semconv.RUN_DIGEST, semconv.RUN_GAP, semconv.RUN_LINK, semconv.RUN_RESUMES),
-    *(semconv.RUN_SENDER, semconv.RUN_ROOT, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
+    *(
+        semconv.RUN_SENDER,
+        semconv.RUN_ROOT,
+        semconv.RUN_PROTOCOL,
+        semconv.RUN_ENTRY_POINT,
+        semconv.RUN_ENTRY_FILE,
+    ),
     *(semconv.RUN_STARTED_BY, semconv.RUN_DERIVED_FROM, semconv.RUN_SOURCE_SIGNER),
 )
 _LISTS_OF_TEXTS = (
     semconv.RUN_AUTOMATIC_TAGS,
-    *(semconv.RUN_COMMAND, semconv.RUN_APPLICATION, semconv.RUN_INTEGRATIONS),
+    *(semconv.RUN_COMMAND, semconv.RUN_APPLICATION, semconv.RUN_INTEGRATIONS, semconv.RUN_STARTUP),
     *(semconv.RUN_MISFITS, semconv.RUN_SKIP, semconv.RUN_STRAYS, semconv.RUN_REDACTION),
     *(semconv.RUN_PSEUDONYMS, semconv.RUN_UNSUPPORTED, semconv.RUN_FOLDERS),
     *(semconv.RUN_CHANGED_FIELDS, semconv.RUN_CHANGED_FILES, semconv.RUN_SOURCE_TRUST),

@@ -17,6 +17,7 @@ from playhead.replayer.matching import printed_output
 from playhead.replayer.messages import CLEAN_EXITS, stopped_at
 from playhead.replayer.replayer import Replayer
 from playhead.replayer.report import NOT_THE_SAME, Report
+from playhead.replayer.startup import StartupState
 from playhead.replayer.state import ReplayState, is_being_debugged
 from playhead.replayer.stubs.recorded import RecordedStub
 
@@ -32,6 +33,8 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
         _end_root(state, replayer.root_form, error)
     state.closed = state.schedule.abandoned = True
     state.aborter.stop()
+    if replayer.startup is not None and isinstance(startup := replayer.startup.state, StartupState):
+        startup.report_to_main()
     if (finding := state.external_finding()) is not None:
         state.fail(finding)
     if state.root is None:
@@ -86,7 +89,9 @@ def _end_root(state: ReplayState, form: str, error: BaseException | None) -> Non
     """End the root node with the program's result or `error`, and close any open streams."""
     root = state.root
     assert root is not None
-    if form == "function":
+    if state.run.background is not None:
+        state.run.background.stop_waiting()
+    if form == "function" or state.recording.is_inbound:
         root.closed()  # A generator that was not read to its end, or a task that was not awaited.
     elif form == "command" and (error is None or isinstance(error, SystemExit)):
         code = None if error is None else error.code

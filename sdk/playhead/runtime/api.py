@@ -81,6 +81,7 @@ def init(
     export_content: bool | None = None,
     tracer_provider: TracerProvider | Literal["global"] | None = None,
     strict: bool | None = None,
+    per_request: bool | None = None,
 ) -> None:
     """Record from now on. Each outermost agent is a run, as is any call outside of one.
 
@@ -102,6 +103,8 @@ def init(
       endpoint.
     - `strict`: raise `PlayheadError` if recording fails, as on a full disk. By default that logs
       one warning, and the program continues.
+    - `per_request`: in a service, make each request or job that calls a model, a tool or an agent
+      one run. Call `init` before the application is imported, so that its start-up is recorded.
 
     Raises `PlayheadError` if a setting is wrong. Calling it again changes the settings for the
     runs that begin afterwards. The `redact` rules add up, but a function has to be given again.
@@ -163,6 +166,7 @@ def replay(
     allow_hosts: Strings = None,
     allow_writes: Paths = None,
     compare_stdout: bool = True,
+    app: str | None = None,
     log: Logs = None,
 ) -> replay_session.Replay:
     """Run a block against a recording, with `with` or `async with`. `ref` is as for `load()`.
@@ -177,6 +181,7 @@ def replay(
     - `allow_hosts`: hosts that the network guard lets through.
     - `allow_writes`: files and folders that are written for real. Other writes are diverted.
     - `compare_stdout`: False leaves the standard output of a recorded command uncompared.
+    - `app`: for a request or job, the `MODULE:NAME` of the application or of its factory.
 
     Leaving the block raises `Divergence` if the program did not do what was recorded.
     """
@@ -194,5 +199,6 @@ def replay(
         allow_hosts=as_strings(allow_hosts, "allow_hosts"),
         allow_writes=as_strings(allow_writes, "allow_writes"),
         compare_stdout=compare_stdout,
+        app=app,
     )
     return replay_session.Replay(load(ref, log=log), options)

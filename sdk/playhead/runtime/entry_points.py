@@ -15,7 +15,7 @@ import playhead_semconv as semconv
 from playhead.boundary.decorators import marked
 from playhead.boundary.signatures import signature_of
 from playhead.envelope import values
-from playhead.envelope.recording import FOREIGN_ROOT, Recording
+from playhead.envelope.recording import FOREIGN_ROOT, STARTUP_ROOT, Recording
 from playhead.envelope.values.classes import importable_name
 from playhead.runtime.sources.locations import is_trusted, required_keys
 from playhead_exporter.errors import PlayheadError
@@ -24,6 +24,7 @@ _REMEDY = (
     "Call it yourself inside `with playhead.replay(...)`, or name the command: "
     "`playhead replay RUN -- python app.py`."
 )
+_APP_REMEDY = "Name its application with `--app MODULE:NAME`."
 _ROOT_DESCRIPTIONS = {
     "block": "a run() block",
     "command": "a whole command",
@@ -59,13 +60,24 @@ def require_trust(recording: Recording) -> None:
             "to playhead.keys, unless `playhead collect` received it: such a run is never trusted)"
         )
     raise CannotRunError(
-        f"Run {recording.id} {cause}, so its stored command or entry point is not run. {_REMEDY}"
+        f"Run {recording.id} {cause}, so its stored command or entry point is not run. "
+        + (_APP_REMEDY if recording.is_inbound else _REMEDY)
     )
 
 
 def stored_entry_point(recording: Recording) -> str:
     """Return the entry point as `module:name`. Raise if there is none or it is not trusted."""
     entry = recording.root.attributes.get(semconv.RUN_ENTRY_POINT)
+    if recording.form == STARTUP_ROOT:
+        raise CannotRunError(
+            f"Run {recording.id} is the start-up of a process, which is replayed as part of that "
+            "process's other runs. `playhead runs` lists those."
+        )
+    if not isinstance(entry, str) and recording.is_inbound:
+        raise CannotRunError(
+            f"Run {recording.id} is a {recording.form} to an application that is in no global "
+            f"variable, and has no factory without arguments. {_APP_REMEDY}"
+        )
     if not isinstance(entry, str):
         form = recording.root.attributes.get(semconv.RUN_ROOT)
         what = _ROOT_DESCRIPTIONS.get(str(form), "one call")
@@ -85,7 +97,7 @@ def find(recording: Recording) -> Callable[..., Any]:
             f"{entry} is defined inside a function, and cannot be imported. {_REMEDY}"
         )
     try:
-        module = _import(module_name, recording.root.attributes.get(semconv.RUN_ENTRY_FILE))
+        module = import_module(module_name, recording.root.attributes.get(semconv.RUN_ENTRY_FILE))
     except Exception as error:
         raise CannotRunError(
             f"The entry point {entry} cannot be imported from {os.getcwd()} ({error!r}). Change to "
@@ -157,7 +169,8 @@ def _is_decorated(function: Any, entry: str) -> bool:
     return inspect.unwrap(function, stop=lambda each: each is wanted) is wanted
 
 
-def _import(name: str, script: str | None) -> ModuleType:
+def import_module(name: str, script: str | None) -> ModuleType:
+    """Import a module from the current folder, or from `script`, its file, if that is given."""
     if name not in sys.modules and importable_name("__main__") == name:
         return sys.modules["__main__"]  # The script is replaying itself.
     if os.getcwd() not in sys.path and "" not in sys.path:
@@ -165,6 +178,9 @@ def _import(name: str, script: str | None) -> ModuleType:
     if script is None:
         return importlib.import_module(name)
     path = Path(script).resolve()
+    if "." in name or path.name == "__init__.py":
+        sys.path.insert(0, str(path.parents[name.count(".") + (path.name == "__init__.py")]))
+        return importlib.import_module(name)
     loaded = sys.modules.get(name)
     if loaded is not None and Path(getattr(loaded, "__file__", None) or "").resolve() == path:
         return loaded

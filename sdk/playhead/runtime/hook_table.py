@@ -19,6 +19,7 @@ class Hook(NamedTuple):
     """Whether a replay needs this hook for isolation, and so installs it even if disabled."""
     stubs: bool = False
     """Whether this hook stubs calls other than HTTP, which the network guard would not stop."""
+    per_request_only: bool = False
 
 
 def _replay_guard(module: str, installer: str) -> Hook:
@@ -47,6 +48,12 @@ DRIVERS = (
     *("oracledb", "cx_Oracle", "confluent_kafka", "zmq", "pycurl", "curl_cffi", "primp"),
     *("duckdb", "lancedb._lancedb", "polars", "pyarrow", "pyarrow.csv", "pyarrow.dataset"),
     *("pyarrow.feather", "pyarrow.fs", "pyarrow.orc", "pyarrow.parquet"),
+)
+
+# The modules that have a row in `integrations/servers/frameworks.py`.
+SERVERS = (
+    *("fastapi.applications", "starlette.applications", "flask.app"),
+    *("django.core.handlers.asgi", "django.core.handlers.wsgi"),
 )
 
 BUILT_IN = (
@@ -135,6 +142,8 @@ BUILT_IN = (
     *(Hook("guard", module, ".integrations.drivers.table:install") for module in DRIVERS),
     Hook("redis", "redis", ".integrations.databases.redis.hooks:install"),
     Hook("redis", "redis.asyncio", ".integrations.databases.redis.hooks:install_for_asyncio"),
+    *(Hook("servers", module, ".integrations.servers.frameworks:install") for module in SERVERS),
+    Hook("caches", "functools", ".boundary.caches:install", per_request_only=True),
     *FRAMEWORKS,
 )
 

@@ -29,7 +29,9 @@ _DISTRIBUTIONS = {
 }
 
 
-def install(disable: Collection[str], *, replaying: bool = False) -> None:
+def install(
+    disable: Collection[str], *, replaying: bool = False, per_request: bool = False
+) -> None:
     """Install the hooks that are still missing, and remove those named in `disable`."""
     for hook in all_hooks():
         with process_lock():
@@ -40,7 +42,10 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
                     ProcessState.incompatible_hooks.pop(hook.switch, None)
                     ProcessState.integrations.pop(hook.switch, None)
                 continue
-            if hook in _installed or (hook.replay_only and not replaying):
+            is_wanted = (replaying or not hook.replay_only) and (
+                per_request or not hook.per_request_only
+            )
+            if hook in _installed or not is_wanted:
                 continue
             patches = _installed[hook] = Patches(partial(_report_incompatible, hook))
         patches.when_imported(hook.module, partial(_install_hook, hook, patches))

@@ -32,12 +32,12 @@ _MAX_TRIED = 50
 
 def share(recording: Recording, options: Options, folder: str) -> None:
     """Write a recording's linked runs into the scratch folder, where child processes read them."""
-    if not recording.linked:
+    if not recording.child_runs:
         return
     with inside(NULL_SCOPE):
         os.makedirs(folder, 0o700, exist_ok=True)
         os.makedirs(files := Path(folder, "linked"), exist_ok=True)
-    nodes = [node for run in recording.linked for node in run.nodes]
+    nodes = [node for run in recording.child_runs for node in run.nodes]
     # A numbered selector refers to the parent's run.
     for_children = options.without_selectors(lambda x: bool(x.ordinal) or not x.pick(nodes))
     IpcDirectory(files).put("options", replace(for_children, faults=()).as_data())
@@ -46,7 +46,7 @@ def share(recording: Recording, options: Options, folder: str) -> None:
 
 def parents_options(recording: Recording, options: Options) -> Options:
     """Return the options without the selectors that name only nodes of linked runs."""
-    nodes = [node for run in recording.linked for node in run.nodes]
+    nodes = [node for run in recording.child_runs for node in run.nodes]
     return options.without_selectors(
         lambda each: not (each.ordinal or each.pick(recording.nodes)) and bool(each.pick(nodes))
     )
@@ -69,7 +69,8 @@ def _linked_runs(folder: str) -> _LinkedRuns | None:
 class _LinkedRuns:
     def __init__(self, files: IpcDirectory, options: Options) -> None:
         self._folder, self._options = files.folder, options
-        self._runs = files.get_recordings("runs")
+        self._linked = files.get_recordings("runs")
+        self._runs = [run for run in self._linked if semconv.RUN_STARTED_BY in run.root.attributes]
         self._by_input: defaultdict[bytes, list[Recording]] = defaultdict(list)
         for run in self._runs:
             self._by_input[fingerprint(run.root.input_data).hash].append(run)
@@ -101,9 +102,11 @@ class _LinkedRuns:
 
     def _replayer(self, run: Recording, child_setup: ChildSetup) -> _LinkedReplayer:
         options = self._options.without_selectors(lambda each: not each.pick(run.nodes))
+        startup = run.root.attributes.get(semconv.RUN_STARTUP, ())
         below = tuple(
             each for each in self._runs if each.root.attributes.get(semconv.RUN_LINK) == run.id
         )
+        below += tuple(each for each in self._linked if each.id in startup)
         state = _LinkedState(replace(run, linked=below), options, child_setup)
         replayer = _LinkedReplayer(state, TreeMatcher(state.matching))
         give_rules_to_replay(replayer, current_settings())

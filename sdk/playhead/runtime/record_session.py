@@ -21,6 +21,8 @@ from playhead.recorder.files.file_history import FileHistory
 from playhead.recorder.open_node import PARENT_VARIABLE
 from playhead.recorder.recorder import ParentLink, Recorder
 from playhead.recorder.redaction import Redaction, joined, rules_named
+from playhead.recorder.service.recorder import ServiceRecorder
+from playhead.recorder.service.request import end_waiting_runs
 from playhead.recorder.sinks.backend import ExportingSink
 from playhead.runtime import backends, hooks, redaction_rules
 from playhead.runtime.program_exit import preserve_exit_status
@@ -77,10 +79,11 @@ def parent_link() -> ParentLink | None:
 
 def give_rules_to_replay(replayer: Replayer, settings: Settings) -> None:
     """Give a replay the redaction functions and pseudonym key that its recording may need."""
-    privacy = replayer.state.privacy
-    pseudonyms = redaction_rules.existing_pseudonyms(settings) if privacy.needs_key else None
-    privacy.offer(settings.redact, pseudonyms)
-    replayer.state.run.redactor.add(privacy.redaction)
+    for each in filter(None, (replayer.main, replayer.main.startup)):
+        privacy = each.state.privacy
+        pseudonyms = redaction_rules.existing_pseudonyms(settings) if privacy.needs_key else None
+        privacy.offer(settings.redact, pseudonyms)
+        each.state.run.redactor.add(privacy.redaction)
 
 
 def _add_rules(recorder: Recorder, given: Settings) -> None:
@@ -180,7 +183,7 @@ def prepare(settings: Settings, *, replaying: bool = False) -> None:
     key_files = (key for key in keys if "\n" not in (key or ""))
     file_rules.ignore_own_files(settings.log, settings.checkpoints, *key_files)
     with inside(NULL_SCOPE):
-        hooks.install(settings.disable, replaying=replaying)
+        hooks.install(settings.disable, replaying=replaying, per_request=settings.per_request)
 
 
 def recorder_for(
@@ -197,7 +200,7 @@ def recorder_for(
         opened = _State.sinks.get((settings.log, settings.signing_key)) if link else None
         sink = opened or open_log(settings)
     prepare(settings)
-    return Recorder(
+    return (ServiceRecorder if settings.per_request else Recorder)(
         ExportingSink(sink, exporter),
         skip=settings.skip,
         build_id=settings.build_id or run_metadata.git_build_id(),
@@ -218,7 +221,7 @@ def _child_context_factory(
             return PackedRules.of(redaction)
 
     # A provider cannot be pickled, and a spawned child may never set a global one.
-    portable = replace(settings, redact=Rules(), tracer_provider=None)
+    portable = replace(settings, redact=Rules(), tracer_provider=None, per_request=False)
     return lambda link: RecordingChildContext(portable, packed(), link)
 
 
@@ -244,6 +247,7 @@ def open_log(settings: Settings) -> LogSink:
 
 
 def _at_exit() -> None:
+    end_waiting_runs()
     run.close_all_streams()
     run.release_dropped_streams()
     for sink in list(_State.sinks.values()):

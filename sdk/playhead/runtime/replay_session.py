@@ -11,6 +11,7 @@ import re
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 from threading import get_ident
 from typing import Any
@@ -36,7 +37,14 @@ from playhead.replayer.replayer import Replayer
 from playhead.replayer.report import Report
 from playhead.replayer.state import ReplayState
 from playhead.replayer.verdict import conclude
-from playhead.runtime import children, entry_points, linked_replay, placeholder_env, settings
+from playhead.runtime import (
+    children,
+    entry_points,
+    inbound_replay,
+    linked_replay,
+    placeholder_env,
+    settings,
+)
 from playhead.runtime.record_session import current_settings, give_rules_to_replay, prepare
 from playhead_exporter.errors import PlayheadError
 
@@ -58,6 +66,11 @@ class Replay:
             children.new_scratch_path(), options, options.skipped_urls(recording)
         )
         require_content(recording)
+        if options.app is not None and not recording.is_inbound:
+            raise InvalidOptionError(
+                f"{options.spell('app')} is for a request or a job, and run {recording.id[:12]} is "
+                "neither. Record the service with `playhead record --per-request`."
+            )
         if options.faults:
             import_custom_faults()
         own_options = linked_replay.parents_options(recording, options)
@@ -102,7 +115,8 @@ class Replay:
         """Call the recorded agent, or `function`, with the recorded input.
 
         For an async agent, this returns an awaitable if a loop is running, and otherwise runs one.
-        A generator is read as far as it was in the recording, and a list is returned.
+        A generator is read as far as it was in the recording, and a list is returned. A request or
+        job is handed to the application, which `function` may be, and its output is returned.
         """
         if not self._opened:
             if running_loop() is not None:
@@ -110,6 +124,8 @@ class Replay:
             with self:
                 return self.run(function)
         function = function or self.entry_point()
+        if self.recording.is_inbound:
+            return self._run_inbound(function)
         given = entry_points.arguments(self.recording, function)
         result = function(*given.args, **given.kwargs)
         if inspect.isawaitable(result) or inspect.isasyncgen(result):
@@ -119,11 +135,29 @@ class Replay:
 
     def entry_point(self) -> Callable[..., Any]:
         """Import and return the recorded agent. Raises if importing it already calls it."""
+        if self.recording.is_inbound:
+            app: Callable[..., Any] = inbound_replay.find_application(
+                self.recording, self._options.app
+            )
+            return app
         before = self._state.root
         function = entry_points.find(self.recording)
         if self._state.root is not before:
             raise entry_points.called_on_import(self.recording)
         return function
+
+    def _run_inbound(self, app: Callable[..., Any]) -> Any:
+        def output() -> Any:
+            root = self._state.root and self._state.sink.nodes.get(self._state.root.id)
+            return root and root.output
+
+        async def awaited(pending: Any) -> Any:
+            await self._finish_async(pending)
+            return output()
+
+        if not inspect.isawaitable(result := inbound_replay.hand_over(self._replayer, app)):
+            return output()
+        return awaited(result) if running_loop() is not None else asyncio.run(awaited(result))
 
     async def _run_in_own_block(self, function: Callable[..., Any] | None) -> Any:
         async with self:
@@ -162,7 +196,8 @@ class Replay:
         replayer, state = self._replayer, self._state
         for package in self.recording.root.attributes.get(semconv.RUN_APPLICATION, ()):
             callers.add_application(package)
-        prepare(settings := current_settings(), replaying=True)
+        settings = replace(current_settings(), per_request=self.recording.is_inbound)
+        prepare(settings, replaying=True)
         require_hooks(self.recording, settings.disable)
         give_rules_to_replay(replayer, settings)
         run_metadata.git_build_id()

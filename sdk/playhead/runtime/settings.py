@@ -49,6 +49,7 @@ class Settings:
     export_content: bool = False
     tracer_provider: Any = None
     strict: bool = False
+    per_request: bool = False
 
 
 def resolve(**given: Any) -> Settings:
@@ -253,6 +254,7 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "export_content": _flag,
     "tracer_provider": _provider,
     "strict": _flag,
+    "per_request": _flag,
 }
 _LISTS = frozenset({"skip", "application", "disable", "fault_modules"})
 _TABLES = ("recordings", "gate")

@@ -101,7 +101,7 @@ class NodeRedactor:
         head = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
         headers = [(name, value) for name, value in head.get("headers", ())]
         stated = {key: head[key] for key in ("reason", "version") if key in head}
-        response = ResponseCollector(None)
+        response = ResponseCollector(None, is_served=node.kind == "agent")
         response.add(HttpHead(node.output_data["status"], headers, coding="kept", **stated))
         for chunk in node.chunks:
             response.add(chunk)

@@ -53,6 +53,7 @@ def _derived(source: Recording, changed: Recording, ids: Mapping[str, str]) -> R
         semconv.RUN_SOURCE_TRUST: required_keys(source),
         semconv.RUN_LINK: ids.get(link, link),
         semconv.RUN_SENDER: ids.get(sender, sender),
+        semconv.RUN_STARTUP: tuple(ids.get(x, x) for x in stated.get(semconv.RUN_STARTUP, ())),
         semconv.RUN_DIGEST: changed.digest
         and digest.run_digest(map(digest.leaf, changed.nodes), changed.format),
     }

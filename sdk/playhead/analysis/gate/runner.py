@@ -155,5 +155,5 @@ class _RecordingCheck:
         command = self.source.kept.command
         if not command and semconv.RUN_COMMAND in recording.root.attributes:
             # Run it as its kept test does.
-            command = kept_recordings.in_this_environment(stored_command(recording))
+            command = kept_recordings.in_this_environment(stored_command(recording, options))
         return ReplayJob(recording, options, command, seed)

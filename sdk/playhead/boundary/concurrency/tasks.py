@@ -49,4 +49,5 @@ def _create_task(original: Any, loop: Any, coro: Any, *args: Any, **kwargs: Any)
     finally:
         lanes.thread.starting = before
     lanes.tasks[task] = lane
+    node.task_started(lane, task)
     return task

@@ -97,6 +97,11 @@ def remember_server(server: Any, sockets: Iterable[Any]) -> None:
     _listeners[server] = [sock.getsockname() for sock in sockets]
 
 
+def is_serving() -> bool:
+    """Return whether the program listens on a socket."""
+    return bool(_listeners)
+
+
 def is_address(host: str) -> bool:
     for family in (socket.AF_INET, socket.AF_INET6):
         try:

@@ -17,7 +17,9 @@ _SINGLE_READERS = frozenset(
     {"getenv", "expandvars", "Mapping.get", "Mapping.__contains__", "MutableMapping.pop"}
     | {"_Environ.setdefault"}
 )
-_SETTINGS_LIBRARIES = frozenset({"decouple", "environ", "environs", "starlette"})
+_SETTINGS_LIBRARIES = frozenset(
+    {"decouple", "dj_database_url", "django", "environ", "environs", "starlette"}
+)
 
 
 class _Thread(threading.local):

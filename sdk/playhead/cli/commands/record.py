@@ -11,13 +11,13 @@ from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact, Skip, option
 from playhead.cli.terminal import print_stderr
 from playhead.process.record_command import record_command
 from playhead.recorder.redaction import joined
-from playhead.runtime.settings import parse_rules, resolve
+from playhead.runtime.settings import InvalidSettingError, parse_rules, resolve
 
 _EPILOG = f"""Examples:
   # The whole process as one run
   playhead record -- python agent.py
-  # A server: a run for each agent call, without email addresses
-  playhead record --per-agent --redact email -- uvicorn app:app
+  # A service: a run for each request, without email addresses
+  playhead record --per-request --redact email -- uvicorn app:app
 
 Environment:
 {SIGNING_KEY_HELP}
@@ -46,9 +46,14 @@ def record(
             metavar="-- CMD...", help="A command that starts Python, with Playhead installed."
         ),
     ],
-    per_agent: Annotated[
-        bool, option("--per-agent", "Make each outermost agent a run, as suits a server.")
+    per_request: Annotated[
+        bool,
+        option(
+            "--per-request",
+            "For a service: make a run of each request or job that calls a model, tool or agent.",
+        ),
     ] = False,
+    per_agent: Annotated[bool, option("--per-agent", "Make each outermost agent a run.")] = False,
     strict: Annotated[
         bool, option("--strict", "Stop if recording fails, as on a full disk.")
     ] = False,
@@ -61,11 +66,15 @@ def record(
 ) -> None:
     """Run a Python program, and record its whole process as one run.
 
-    Model calls, HTTP requests, child programs and a known framework's tools are recorded with no
-    change to the program. A warning names anything that will not replay, such as a database driver:
-    put that into a function marked @playhead.tool.
+    Model calls, HTTP requests, queries, child programs and a known framework's tools are recorded
+    with no change to the program. A warning names anything that will not replay: put that into a
+    function marked @playhead.tool.
     """
-    settings = resolve(log=log, skip=skip or None, strict=strict or None)
+    if per_request and per_agent:
+        raise InvalidSettingError("Give --per-request or --per-agent, and not both.")
+    settings = resolve(
+        log=log, skip=skip or None, strict=strict or None, per_request=per_request or None
+    )
     rules = parse_rules(redact or (), "--redact")
     settings = replace(settings, redact=joined(settings.redact, rules))
     recorded = record_command(command, settings, per_agent=per_agent)

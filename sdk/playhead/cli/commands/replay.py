@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+import playhead_semconv as semconv
 from playhead.admin import export, output_files
 from playhead.cli import options, terminal
 from playhead.cli.base import Command
@@ -101,6 +102,7 @@ def replay(
             "Whether to compare what a recorded command prints.",
         ),
     ] = True,
+    application: options.App = None,
     save: Annotated[
         Path | None, option("FILE", "Write the result as a span file, for `diff` or `view`.")
     ] = None,
@@ -125,6 +127,7 @@ def replay(
         allow_hosts=tuple(allow_host or ()),
         allow_writes=tuple(allow_write or ()),
         compare_stdout=compare_stdout,
+        app=application,
         as_flags=True,
     )
     group = groups.named(run, log)
@@ -225,7 +228,9 @@ def _summary(recording: Recording, replayed: ReplayResult) -> Iterator[str]:
         less = "" if result.digest == recording.digest else ", less what was left out"
         yield f"  The digests are equal{less}: {recording.digest}"
         if recording.status == "error":
-            failure = recording.root.error_text or f"exit status {recording.root.output_data}"
+            status = recording.root.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE)
+            ending = f"status {status}" if status else f"exit status {recording.root.output_data}"
+            failure = recording.root.error_text or ending
             yield f"  The recorded failure was reproduced: {failure}"
     elif NOT_THE_SAME not in report.doubts:
         yield "  The replay holds, but is not proven."

@@ -17,7 +17,7 @@ from playhead.envelope import values
 from playhead.envelope.node import UNFINISHED_UPLOAD
 from playhead.envelope.values import Json
 from playhead.recorder.capture.compression import BodyTooLargeError, decompress
-from playhead.recorder.capture.input import by_name
+from playhead.recorder.capture.request import by_name
 
 MAX_UPLOAD_BYTES = 64 << 20
 """A request body that is not JSON, and is larger than this, is stored as its size and hash."""

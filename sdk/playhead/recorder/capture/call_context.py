@@ -39,6 +39,9 @@ _TRANSPORT_HEADER = re.compile(
     r"|.*(sdk|version|agent|trace|retry|attempt|timeout|signature|hmac|checksum|session).*"
     r"|x-client(-name|-source)?"
 )
+_UNSTABLE_HEADER = re.compile(
+    r"expires|last-modified|etag|age|vary|.*(timing|time|duration|reset).*"
+)
 # Text that looks randomly generated, such as an id or a key.
 _RANDOM = re.compile(
     rf"{generated.ID}|(?=[A-Za-z0-9]{{6}})(?:[A-Za-z]+\d+[A-Za-z]|\d+[A-Za-z]+\d)"
@@ -74,6 +77,15 @@ def of_request(headers: Headers) -> dict[str, Json]:
         )  # Any header may hold a secret.
     }
     return {HEADERS: values.encode(chosen)} if chosen else {}
+
+
+def of_response(headers: Headers) -> Json:
+    """Return the headers of the program's own response that a replay compares."""
+    pairs = [(name.lower(), value) for name, value in headers]
+    # Middleware derives these from the clock, or from a body that redaction may have changed.
+    stable = [(name, value) for name, value in pairs if not _UNSTABLE_HEADER.fullmatch(name)]
+    essential = {name: value for name, value in pairs if name in ("content-type", "location")}
+    return values.encode(of_request(stable).get(HEADERS, {}) | essential)
 
 
 @lru_cache(maxsize=256)

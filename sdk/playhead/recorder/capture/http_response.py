@@ -14,6 +14,7 @@ from playhead.boundary.http import HttpHead, header
 from playhead.boundary.real_time import monotonic
 from playhead.envelope import values
 from playhead.envelope.node import State
+from playhead.recorder.capture import call_context
 from playhead.recorder.capture.compression import MAX_BYTES, BodyTooLargeError, compress, decompress
 from playhead.recorder.capture.output import Output
 from playhead_exporter.redact import Redactor
@@ -29,7 +30,9 @@ class CompressedChunk(bytes):
 class ResponseCollector:
     """Collects an HTTP response. Its first chunk is the `HttpHead`, and the rest are bytes."""
 
-    def __init__(self, dialect: str | None) -> None:
+    def __init__(self, dialect: str | None, *, is_served: bool = False) -> None:
+        """`is_served` says that it is the program's own response, whose headers are output too."""
+        self._is_served = is_served
         self._dialect = dialects.by_name(dialect) if dialect else None
         self._head: HttpHead | None = None
         self._chunks: list[bytes] = []
@@ -78,7 +81,7 @@ class ResponseCollector:
             if plain is not None:
                 pieces, decoded = plain, True
         body = b"".join(pieces)
-        clean, text = _redacted(body, redactor)
+        clean, text = redact_body(body, redactor)
         changed, readable = clean != body, clean
         sizes = [len(piece) for piece in pieces]
         if len(clean) != len(body):
@@ -107,13 +110,15 @@ class ResponseCollector:
         if head.status >= 400 and (name := header(head.headers, "x-amzn-errortype")):
             # AWS may put a namespace before the name, and a URL after it.
             attributes[semconv.ERROR_TYPE] = redactor.text(name.split(":")[0].rpartition("#")[2])
-        content = (
+        content: dict[str, Any] = (
             {"body": text} if text is not None else {"base64": base64.b64encode(clean).decode()}
         )
+        if self._is_served:
+            content["headers"] = call_context.of_response(headers)
         return Output({"status": head.status, **content}, {"sizes": sizes}, not whole, attributes)
 
 
-def _redacted(body: bytes, redactor: Redactor) -> tuple[bytes, str | None]:
+def redact_body(body: bytes, redactor: Redactor) -> tuple[bytes, str | None]:
     """Return the redacted body as bytes, and also as text, or None for that if it is binary."""
     try:
         text = body.decode()

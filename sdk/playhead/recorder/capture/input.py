@@ -12,6 +12,7 @@ import playhead_semconv as semconv
 from playhead import dialects
 from playhead.boundary.database import Query
 from playhead.boundary.http import HttpRequest
+from playhead.boundary.inbound import AsRecorded, InboundRequest
 from playhead.boundary.scope import Call
 from playhead.envelope import values
 from playhead.envelope.digest import Fingerprint, fingerprint
@@ -22,6 +23,7 @@ from playhead.recorder.capture import call_context
 from playhead.recorder.capture.code_reads import BoundFunction
 from playhead.recorder.capture.plain_data import PlainData
 from playhead.recorder.capture.query import capture_query
+from playhead.recorder.capture.request import by_name, capture_request
 from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
@@ -59,6 +61,11 @@ def capture_call(
         name, data, attributes = _request(call.input, redactor, format)
         if parent_kind == "llm":
             kind = "http"  # The enclosing `llm` node already records this model call.
+    elif isinstance(call.input, InboundRequest):
+        data, attributes = capture_request(call.input, redactor)
+        name = redactor.url(call.name)
+    elif isinstance(call.input, AsRecorded):
+        return CapturedCall(kind, call.name, call.input.data, fingerprint(call.input.data), {})
     elif isinstance(call.input, Query):
         name, data, attributes = capture_query(call.input, redactor)
     else:
@@ -170,11 +177,3 @@ def _request(
     if context:
         data[CONTEXT] = context
     return name, data, attributes
-
-
-def by_name(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Turn the pairs of a query string or a form into a dict. A repeated name gets a list."""
-    grouped: dict[str, list[Any]] = {}
-    for name, value in pairs:
-        grouped.setdefault(name, []).append(value)
-    return {name: items[0] if len(items) == 1 else items for name, items in grouped.items()}

@@ -153,6 +153,9 @@ class ExportingSink(Sink):
     def gap(self, run_id: str, reason: str) -> None:
         self._log.gap(run_id, reason)  # A backend learns of it from the root.
 
+    def keep_alive(self, run_id: str) -> None:
+        self._log.keep_alive(run_id)
+
     def refusal(self) -> str | None:
         return self._log.refusal()
 

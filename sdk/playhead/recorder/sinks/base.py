@@ -45,6 +45,9 @@ class Sink:
     def gap(self, run_id: str, reason: str) -> None:
         """Record that part of a run is missing, and why."""
 
+    def keep_alive(self, run_id: str) -> None:
+        """Make retention spare a run for as long as this process lives."""
+
     def refusal(self) -> str | None:
         """Return why nodes cannot be stored, if `strict` is set: the call then fails. Else None."""
         return None

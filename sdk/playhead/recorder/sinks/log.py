@@ -62,7 +62,6 @@ class LogSink(Sink):
             sealer.wake()
 
     def keep_alive(self, run_id: str) -> None:
-        """Mark another process's run as open until this process ends, so retention keeps it."""
         with (sealer := self._sealer).lock:
             sealer.backlog.keep_alive(run_id)
 

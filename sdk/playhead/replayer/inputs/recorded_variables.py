@@ -28,7 +28,8 @@ _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 class RecordedVariables:
     def __init__(self, recording: Recording, bindings: PseudonymBindings) -> None:
         self.recorded: dict[str, str | None] = {}
-        for node in reversed(recording.nodes):
+        startup = (node for run in recording.startup_runs for node in run.nodes)
+        for node in reversed((*recording.nodes, *startup)):
             self.recorded |= node.variables
         self.served: dict[str, str] = {}
         self.differences: list[str] = []

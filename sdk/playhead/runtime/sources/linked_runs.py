@@ -1,4 +1,4 @@
-"""Finds the runs that a run's child processes recorded, so that a replay can serve their calls."""
+"""Finds the other runs that a replay needs: its child processes', and its process's start-up."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,10 +19,17 @@ _BEFORE_THE_START_NS = 60 * 10**9
 
 
 def with_linked(recording: Recording, sources: Sequence[RunSource]) -> Recording:
-    """Return the recording with `linked` set to its descendants' runs in `sources`."""
-    if recording.linked or not _may_have_children(recording):
+    """Return the recording with `linked` set to its descendants and start-ups in `sources`."""
+    if recording.linked:
         return recording
-    return replace(recording, linked=locations.in_starting_order(_descendants(recording, sources)))
+    runs = list(_descendants(recording, sources)) if _may_have_children(recording) else []
+    listed = (
+        x for run in (recording, *runs) for x in run.root.attributes.get(semconv.RUN_STARTUP, ())
+    )
+    # One that has been erased is left out. A replay says so if it misses it.
+    ids = [id for id in dict.fromkeys(listed) if any(source.holds(id) for source in sources)]
+    runs += _read(ids, sources)
+    return replace(recording, linked=locations.in_starting_order(runs)) if runs else recording
 
 
 def _may_have_children(run: Recording) -> bool:

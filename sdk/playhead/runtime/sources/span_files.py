@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import playhead_semconv as semconv
-from playhead.envelope.recording import Recording
+from playhead.envelope.recording import STARTUP_ROOT, Recording
 from playhead.replayer.reader import InvalidRecordingError, read_run
 from playhead_exporter import otlp
 from playhead_exporter.log import RunSummary
@@ -28,6 +28,7 @@ class _RunTally:
     by_playhead: bool = False
     link: str | None = None
     in_child: bool = False
+    is_startup: bool = False
     has_error: bool = False
     declared_nodes: int | None = None
     characters: int = 0
@@ -40,6 +41,7 @@ class _RunTally:
         if semconv.RUN_LINK in attributes:
             self.link = str(attributes[semconv.RUN_LINK])
         self.in_child |= semconv.RUN_STARTED_BY in attributes
+        self.is_startup |= attributes.get(semconv.RUN_ROOT) == STARTUP_ROOT
         self.has_error |= span.status_code == otlp.StatusCode.ERROR
         self.has_error |= attributes.get(semconv.RUN_STATUS, "ok") != "ok"
         self.declared_nodes = attributes.get(semconv.RUN_NODE_COUNT, self.declared_nodes)
@@ -89,14 +91,15 @@ class SpanFiles:
     def main_ids(self) -> list[str]:
         """Return the ids of the top-level runs, newest first.
 
-        If Playhead recorded any run, other instrumentation's traces are left out. So is a child
-        process's run whose parent is here.
+        If Playhead recorded any run, other instrumentation's traces are left out. So is a
+        start-up run, and a child process's run whose parent is here.
         """
         tallies = self._tallies
         own = [
             run_id
             for run_id, tally in tallies.items()
-            if tally.by_playhead and not (tally.in_child and tally.link in tallies)
+            if tally.by_playhead
+            and not (tally.is_startup or (tally.in_child and tally.link in tallies))
         ]
         return own or list(tallies)
 

@@ -1,0 +1,95 @@
+"""One request and its response, whether they pass through ASGI or WSGI."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from playhead.boundary.http import Headers, HttpHead, header
+from playhead.boundary.inbound import MAX_REQUEST_BYTES, InboundRequest
+from playhead.boundary.scope import Call, CallScope
+from playhead.envelope.node import Node, Shape
+from playhead.integrations.servers import applications
+
+
+class Exchange(ABC):
+    """An `Inbound` for a request. Set `root` before the application gets the request."""
+
+    form = "request"
+    shape: Shape = "exchange"
+    protocol: str
+    root: CallScope
+
+    def __init__(self, app: object) -> None:
+        self.app = app
+        self.has_client_left = False
+        self._body: list[bytes] = []
+        self._size = 0
+        self._is_event_stream = False
+
+    @abstractmethod
+    def request(self, body: bytes) -> InboundRequest: ...
+
+    @abstractmethod
+    def route(self) -> str | None:
+        """Return the pattern that the path matched, such as `/orders/{id}`, if it is known."""
+
+    def describe(self) -> Call:
+        request = self.request(b"".join(self._body))
+        return Call(
+            "agent", f"{request.method} {self.route() or request.path}", request, "exchange"
+        )
+
+    def entry_point(self) -> Mapping[str, str]:
+        return applications.entry_point_of(self.app)
+
+    def carrier(self) -> Mapping[str, str]:
+        return dict(self.request(b"").headers)
+
+    def add_to_body(self, data: bytes) -> None:
+        self._size += len(data)
+        if self._size <= MAX_REQUEST_BYTES:
+            self._body.append(data)
+        elif self._size - len(data) <= MAX_REQUEST_BYTES:
+            self._body.clear()
+            self.root.unsupported(f"a request body of over {MAX_REQUEST_BYTES >> 20} MB")
+
+    def respond(self, status: int, headers: Headers) -> None:
+        self._is_event_stream = header(headers, "content-type").startswith("text/event-stream")
+        self.root.chunk(HttpHead(status, headers))
+
+    def is_keep_alive(self, chunk: bytes) -> bool:
+        """Return whether a chunk is only a comment in an event stream, which clients ignore."""
+        if not (self._is_event_stream and chunk.startswith(b":")):
+            return False
+        return all(line.startswith(b":") for line in chunk.splitlines() if line)
+
+    def end(self, error: BaseException | None = None) -> None:
+        """End the run, once the tasks and threads that the request started have ended."""
+        root = self.root
+        # Frameworks turn a lost connection into one of these, or into a cancellation.
+        is_due_to_client = isinstance(error, OSError) or not isinstance(error, Exception)
+        is_due_to_client |= type(error).__name__ == "ClientDisconnect"
+        if self.has_client_left and is_due_to_client:
+            root.after_background(root.closed)
+        elif error is None:
+            root.after_background(partial(root.returned, None))
+        else:
+            root.after_background(partial(root.raised, error))
+
+
+def recorded_request(root: Node) -> InboundRequest:
+    """Return the request that a run's root holds."""
+    stored: dict[str, Any] = root.input
+    body = stored["body"]
+    body = body.encode("utf-8", "surrogatepass") if isinstance(body, str) else body
+    headers = [
+        (name, str(len(body)) if name == "content-length" else value)
+        for name, values in stored["headers"].items()
+        for value in (values if isinstance(values, list) else [values])
+    ]
+    return InboundRequest(
+        stored["method"], stored["path"], stored["query"], headers, body, stored["connection"]
+    )

@@ -1,0 +1,64 @@
+"""Tracks the tasks and threads that a request has started, since its run waits for them."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from playhead.boundary import callers
+from playhead.boundary.lanes import Lane
+from playhead.recorder.lock import process_lock
+
+_PASSED_THROUGH = (callers.CodeOrigin.STANDARD, callers.CodeOrigin.PLAYHEAD)
+
+
+class Background:
+    """The unfinished tasks and thread jobs that the application's own code has started.
+
+    A library's are left out: a pool's workers start in some request, and never end.
+    """
+
+    def __init__(self) -> None:
+        self.lanes: set[Lane] = set()
+        self._then: Callable[[], object] | None = None
+
+    @property
+    def is_awaited(self) -> bool:
+        return self._then is not None
+
+    def add(self, lane: Lane) -> bool:
+        """Track a lane that is being started, if it is the application's. Return whether it is."""
+        frame: FrameType | None = sys._getframe(3)
+        while frame is not None and callers.origin_of(frame) in _PASSED_THROUGH:
+            if frame.f_code.co_qualname in callers.STACK_ROOTS:
+                return False
+            frame = frame.f_back
+        if frame is None or callers.origin_of(frame) is not callers.CodeOrigin.APPLICATION:
+            return False
+        self.lanes.add(lane)
+        return True
+
+    def add_task(self, lane: Lane, task: asyncio.Task[Any]) -> None:
+        if not task.done() and self.add(lane):
+            task.add_done_callback(lambda _: self.discard(lane), context=contextvars.Context())
+
+    def discard(self, lane: Lane) -> None:
+        self.lanes.discard(lane)
+        if not self.lanes:
+            self.stop_waiting()
+
+    def then(self, callback: Callable[[], object]) -> None:
+        """Call `callback` once, as soon as nothing is left or `stop_waiting` is called."""
+        self._then = callback
+        if not self.lanes:
+            self.stop_waiting()
+
+    def stop_waiting(self) -> None:
+        with process_lock():
+            callback, self._then = self._then, None
+        if callback is not None:
+            callback()
