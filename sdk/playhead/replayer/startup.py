@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import NoReturn
 
 import playhead_semconv as semconv
-from playhead.boundary import crash_reports
 from playhead.boundary.lanes import current_lane
 from playhead.boundary.scope import Unwind
+from playhead.boundary.system import crash_reports
 from playhead.envelope.node import Node
 from playhead.envelope.recording import STARTUP_ROOT, Recording
 from playhead.envelope.selectors import Selector

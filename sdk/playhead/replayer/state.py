@@ -7,10 +7,11 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn, Protocol
 
-from playhead.boundary import callers, crash_reports
+from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Unwind, active_node
+from playhead.boundary.system import crash_reports
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json

@@ -143,7 +143,7 @@ BUILT_IN = (
     Hook("redis", "redis", ".integrations.databases.redis.hooks:install"),
     Hook("redis", "redis.asyncio", ".integrations.databases.redis.hooks:install_for_asyncio"),
     *(Hook("servers", module, ".integrations.servers.frameworks:install") for module in SERVERS),
-    Hook("caches", "functools", ".boundary.caches:install", per_request_only=True),
+    Hook("caches", "functools", ".integrations.caches:install", per_request_only=True),
     *FRAMEWORKS,
 )
 

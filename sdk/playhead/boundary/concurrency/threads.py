@@ -15,10 +15,10 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary import callers, lanes
-from playhead.boundary.crash_reports import is_caused_by_divergence
 from playhead.boundary.lanes import Lane
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NULL_SCOPE, ProcessState, Scope, Unwind, inside, local_scope
+from playhead.boundary.system.crash_reports import is_caused_by_divergence
 
 
 class _Carried:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.crash_reports import has_diverged
+from playhead.boundary.system.crash_reports import has_diverged
 from playhead.integrations import Call, Patches
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted

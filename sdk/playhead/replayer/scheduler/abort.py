@@ -13,10 +13,11 @@ import signal
 import threading
 from typing import Any
 
-from playhead.boundary import crash_reports, lanes
+from playhead.boundary import lanes
 from playhead.boundary.lanes import Lane, running_loop, running_task
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Unwind
+from playhead.boundary.system import crash_reports
 from playhead.replayer.scheduler.schedule import Schedule
 from playhead.replayer.scheduler.waits import unhooked_context
 
