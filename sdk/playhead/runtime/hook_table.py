@@ -131,9 +131,11 @@ BUILT_IN = (
     Hook("guard", "asyncio", ".boundary.system.sockets:install_for_asyncio"),
     Hook("guard", "uvloop", ".boundary.system.sockets:install_for_uvloop"),
     _replay_guard("litellm.rust_bridge.runtime", ".integrations.litellm:install_for_native_calls"),
-    _replay_guard("logging", ".boundary.crash_reports:install_for_logging"),
-    Hook("tasks", "asyncio", ".boundary.crash_reports:install_for_asyncio", replay_only=True),
-    Hook("tasks", "uvloop", ".boundary.crash_reports:install_for_uvloop", replay_only=True),
+    _replay_guard("logging", ".boundary.system.crash_reports:install_for_logging"),
+    Hook(
+        "tasks", "asyncio", ".boundary.system.crash_reports:install_for_asyncio", replay_only=True
+    ),
+    Hook("tasks", "uvloop", ".boundary.system.crash_reports:install_for_uvloop", replay_only=True),
     _replay_guard("socket", ".replayer.network.guard:install_for_requests"),
     _replay_guard("ssl", ".replayer.network.guard:install_for_ssl"),
     _replay_guard("botocore.auth", ".replayer.network.fake_secrets:install_for_botocore"),
