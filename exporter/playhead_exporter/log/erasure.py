@@ -18,7 +18,7 @@ from playhead_exporter.log.format import merkle
 from playhead_exporter.log.format.entries import EntryKind, Leaf
 from playhead_exporter.log.journal.reader import erase_from_journals, unsealed_runs
 from playhead_exporter.log.reader import Log
-from playhead_exporter.log.storage import append, connections, erasure_entries, store
+from playhead_exporter.log.storage import append, connections, erasure_entries, store, term_index
 from playhead_exporter.log.storage.erasure_entries import sibling_erasure_body, wipe_marker
 from playhead_exporter.log.storage.folder_lock import lock_released
 from playhead_exporter.log.storage.lock import writers_lock
@@ -157,7 +157,7 @@ def _remove_run(
 ) -> tuple[list[int], store.StoredRun]:
     """Delete a run's content. Return the numbers of its entries, and its new index row."""
     # Erasing a run that was tampered with would destroy the evidence under a valid signature.
-    numbers, tree = check_run(database, run), store.Tree(database)
+    (numbers, terms), tree = check_run(database, run), store.Tree(database)
     hashes = {number: tree.subtree(0, number) for number in numbers}
     if not merkle.check_leaves(hashes, tip.frontier.size, tree.subtree, tip.frontier.root()):
         raise store.DamagedLogError(f"the entries of run {run.id.hex()} are not in the signed tree")
@@ -166,6 +166,7 @@ def _remove_run(
         "UPDATE entries SET run = NULL, bases = NULL, body = NULL WHERE run = ?", (run.key,)
     )
     database.execute("DELETE FROM nodes WHERE run = ?", (run.key,))
+    term_index.remove(database, run.key, terms)
     return numbers, replace(run, seed=os.urandom(32), row=row)
 
 

@@ -20,7 +20,7 @@ from playhead_exporter.log.storage import append, connections, file_system, stor
 from playhead_exporter.log.storage.file_system import create_file, network_warning
 from playhead_exporter.log.storage.key_history import read_lineage
 from playhead_exporter.log.storage.lock import LOCK_FILE, writers_lock
-from playhead_exporter.log.types import FORMAT_VERSION, WrongKeyError
+from playhead_exporter.log.types import WrongKeyError
 
 _logger = logging.getLogger("playhead")
 
@@ -130,7 +130,7 @@ def _create(folder: Path, private: Ed25519PrivateKey) -> Path:
         database.execute("PRAGMA page_size=8192")
         database.execute("BEGIN")
         database.execute(f"PRAGMA application_id={store.APPLICATION_ID}")
-        database.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+        database.execute(f"PRAGMA user_version={store.VERSION}")
         for statement in store.SCHEMA:
             database.execute(statement)
         head = (str(VerifierKey.of(private)), sign_note(str(empty), private))

@@ -13,7 +13,8 @@ from typing import Self
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.format.entries import signed_run
-from playhead_exporter.log.format.index import summarise
+from playhead_exporter.log.format.index import STARTUP, summarise
+from playhead_exporter.log.format.terms import Term
 from playhead_exporter.log.storage import queries, store
 from playhead_exporter.log.storage.append import checked_tip
 from playhead_exporter.log.storage.erasure_entries import SiblingErasures
@@ -23,6 +24,7 @@ from playhead_exporter.log.types import ErasedRunError, Head, RunSummary, Signed
 
 _READABLE = ("ok", "error", "incomplete")
 _STATUSES = (*_READABLE, "erased")
+_ALL = (0, 1, STARTUP)
 _PREFIX = re.compile("[0-9a-f]{1,32}")
 _HOW_TO_RECORD = "`playhead record -- COMMAND` records one"
 
@@ -71,12 +73,17 @@ class Log:
         """Return the runs that started last, newest first."""
         if limit is not None and limit < 0:
             raise PlayheadError(f"The limit {limit} is negative. Give a number of runs.")
-        found = queries.newest(self.files(), queries.RunFilter(_STATUSES))
+        found = queries.newest(self.files(), queries.RunFilter(_STATUSES, linked=_ALL))
         return list(islice(found, limit and min(limit, sys.maxsize)))
 
-    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
-        """Lazily yield the runs with these statuses and start times (ns), newest first."""
-        return queries.newest(self.files(), queries.RunFilter(statuses, started))
+    def newest(
+        self, statuses: Sequence[str], started: range, terms: Sequence[Collection[Term]] = ()
+    ) -> Iterator[RunSummary]:
+        """Lazily yield the runs with these statuses and start times (ns), newest first.
+
+        Runs that lack a term from each of `terms` may be left out, which saves reading them.
+        """
+        return queries.newest(self.files(), queries.RunFilter(statuses, started, _ALL, terms))
 
     def last(self) -> RunSummary | None:
         """Return the newest run that is not erased, preferring one that no other run started."""
@@ -102,7 +109,7 @@ class Log:
         if ref == "last":
             if run := self.last():
                 return run.id
-            if self.runs(1):
+            if next(self.newest(["erased"], range(2**63)), None):
                 raise PlayheadError(f"Every run in the log {self.path} was erased.")
             raise PlayheadError(f"The log {self.path} has no runs yet; {_HOW_TO_RECORD}.")
         found = self.ids(ref)
@@ -137,9 +144,13 @@ class Log:
             found.append(Head(file.name, tip.origin, size, tip.note, str(key), earlier))
         return found
 
-    def linked_to(self, run_ids: Collection[str], *others: "Log") -> list[RunSummary]:
-        """Return the runs that `run_ids` started, directly or not, from this log and `others`."""
-        return queries.linked_to(run_ids, [x for log in (self, *others) for x in log.files()])
+    def with_terms(self, terms: Collection[Term]) -> Iterator[tuple[Term, RunSummary]]:
+        """Yield each of these terms with each run that has it. See `format/terms.py`."""
+        return queries.with_terms(self.files(), terms)
+
+    def term_values(self, name: str) -> set[str]:
+        """Return the distinct values of the terms with this name."""
+        return queries.term_values(self.files(), name)
 
     def links(self, started: range) -> Iterator[tuple[str, str]]:
         """Yield (run id, parent run id) for each linked run whose start (ns) is in `started`."""

@@ -31,8 +31,7 @@ class NewerFormatError(PlayheadError):
 
     def __init__(self, subject: object, what: str) -> None:
         super().__init__(
-            f"{subject} has {what}, which this version of Playhead (format {FORMAT_VERSION}) "
-            "cannot read. Upgrade Playhead."
+            f"{subject} has {what}, which this version of Playhead cannot read. Upgrade Playhead."
         )
 
 
@@ -77,6 +76,8 @@ class RunSummary:
     """False while part of the run is only in a journal."""
     derived_from: str | None = None
     """For a derived recording, the id of the run that it was made from."""
+    is_startup: bool = False
+    """Whether it is what a process did outside any request. Listings leave such runs out."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,7 +26,7 @@ from playhead_exporter.log.format.entries import EntryKind
 from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.journal.files import remove_empty
 from playhead_exporter.log.journal.writer import Journal
-from playhead_exporter.log.storage import append, connections, store
+from playhead_exporter.log.storage import append, connections, store, term_index
 from playhead_exporter.log.storage.append import Tip, write_errors
 from playhead_exporter.log.storage.duplicates import (
     AppendResult,
@@ -285,6 +285,8 @@ class Writer:
 
         with append.transaction(self.open().file) as database:
             tip = self._checked_tip(database)
+            if entries:
+                term_index.upgrade(database)
             for entry in entries:
                 if entry.run_id in erased:
                     fates.append(AppendResult.ERASED)
@@ -397,10 +399,16 @@ def _find_or_add_run(database: sqlite3.Connection, run_id: bytes) -> store.Store
 def _index_entry(
     database: sqlite3.Connection, run: store.StoredRun, entry: _NewEntry, time_ns: int
 ) -> index.RunRow:
-    """Add an entry's span id to the `nodes` table, and return the run's updated index row."""
+    """Add an entry to the tables `nodes` and `terms`, and return the run's updated index row."""
     if entry.facts is None:
         return index.with_gap(run.row, time_ns)
     added = database.execute(
         "INSERT OR IGNORE INTO nodes VALUES (?, ?)", (run.key, entry.facts.span_id)
     )
-    return index.with_span(run.row, entry.facts, added.rowcount == 1)
+    row = index.with_span(run.row, entry.facts, added.rowcount == 1)
+    if entry.facts.is_root:
+        before, after = index.tag_terms(run.row), index.tag_terms(row)
+        if before - after:
+            term_index.remove(database, run.key, before - after)
+        term_index.add(database, run.key, (after - before) | index.root_terms(entry.facts))
+    return row

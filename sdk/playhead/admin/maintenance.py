@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import playhead_semconv as semconv
+from playhead.admin.linked_erasure import Family, needed_startups
 from playhead.recorder.redaction import key_id
+from playhead.recorder.run_tags import IDENTITIES
 from playhead.runtime.kept_recordings import SUFFIX, project_root
 from playhead.runtime.record_session import checkpoint_folder_for, current_settings
 from playhead.runtime.redaction_rules import existing_pseudonyms
@@ -20,7 +22,7 @@ from playhead.runtime.sources.journals import Journals, seal_ended_runs
 from playhead.runtime.sources.load import resolve
 from playhead.runtime.sources.locations import BundleSource, RunSource, log_paths
 from playhead.runtime.sources.refs import Logs
-from playhead.runtime.sources.search import FoundRun, found_by_id, search_in
+from playhead.runtime.sources.search import FoundRun, candidates, found_by_id
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary
@@ -95,18 +97,27 @@ def _save_checkpoints(log: Path) -> None:
             warnings.warn(f"No checkpoint of this change was kept. {error}", stacklevel=1)
 
 
-def select_runs(
-    log: Logs,
-    refs: Sequence[str],
-    older_than: str | None,
-    wanted: RunFilter,
-    *,
-    linked: bool,
-) -> tuple[list[RunSummary], list[str]]:
-    """Return the runs to erase, and the ids of those whose pseudonyms could not be searched.
+@dataclass(frozen=True)
+class Selection:
+    """What `erase` chose."""
 
-    The runs meet every condition and are newest first. With `linked`, their linked runs follow,
-    since those hold the same data. `older_than` alone adds none: they go when they reach that age.
+    runs: list[RunSummary]
+    """The runs that meet every condition, newest first, and then their linked runs."""
+    unsearched: list[str]
+    """The ids of the runs whose pseudonyms could not be compared."""
+    spared: list[str]
+    """The ids of linked runs that are another user's or session's."""
+    needed: list[str]
+    """The ids of the start-up runs in `runs` without which other runs will not replay."""
+
+
+def select_runs(
+    log: Logs, refs: Sequence[str], older_than: str | None, wanted: RunFilter, *, linked: bool
+) -> Selection:
+    """Choose the runs to erase. With `linked`, their linked runs go too: they hold the same data.
+
+    `older_than` alone adds none, since they go when they reach that age. A start-up run that is
+    still needed is chosen only by its id or its text.
     """
     tags, texts = wanted.tags, wanted.texts
     if not (refs or tags or texts or older_than is not None):
@@ -124,18 +135,27 @@ def select_runs(
     sources = locations.open_sources(log)
     alive = {run_id for each in logs for run_id in live_runs(each.path)}
     found, unsearched = [], []
-    for run in _candidates(sources, [resolve(ref, log) for ref in refs], before):
+    for run in _candidates(sources, [resolve(ref, log) for ref in refs], wanted, before):
         if before is not None and not _ended_before(run, before, alive):
             continue
         if run.matches(wanted):
             found.append(run.summary)
         elif wanted.may_match_pseudonyms(run.summary) and _needs_another_key(run):
             unsearched.append(run.summary.id)
+    identities = [tag for tag in tags if tag.name in IDENTITIES]
+    family = Family(sources, identities, {run.id: run for run in found})
     if linked and (refs or tags or texts):
-        found += _linked_to({run.id for run in found}, logs, sources)
-    # A run that has entries in two logs or siblings is listed by each.
-    chosen = {run.id: run for run in found if run.status != "erased"}
-    return list(chosen.values()), [run_id for run_id in unsearched if run_id not in chosen]
+        is_whole = len(identities) == len(tags) and not (refs or texts or before is not None)
+        family.add([run for run in found if refs or not run.is_startup], whole=is_whole)
+    chosen = {run.id: run for run in family.runs.values() if run.status != "erased"}
+    needed = needed_startups(chosen, alive, sources)
+    kept = needed - {run.id for run in found if refs or texts}
+    return Selection(
+        [run for run in chosen.values() if run.id not in kept],
+        [run_id for run_id in unsearched if run_id not in chosen],
+        list(family.spared),
+        sorted(needed - kept),
+    )
 
 
 def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) -> list[Path]:
@@ -152,11 +172,11 @@ def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) ->
 
 
 def _candidates(
-    sources: Sequence[RunSource], named: Sequence[str], before: int | None
+    sources: Sequence[RunSource], named: Sequence[str], wanted: RunFilter, before: int | None
 ) -> Iterator[FoundRun]:
     if not named:  # A run that ended before the cutoff also started before it.
         started = range(2**63 if before is None else before)
-        return search_in(sources, RunFilter(statuses=_NOT_ERASED, started=started), None)
+        return candidates(sources, replace(wanted, started=started))
     return (found_by_id(run_id, sources) for run_id in named)
 
 
@@ -175,20 +195,6 @@ def _ended_before(run: FoundRun, before: int, alive: set[str]) -> bool:
         return False
     nodes = run.recording.nodes if run.summary.ended_ns is None and run.recording else ()
     return all((node.end_ns or node.start_ns) < before for node in nodes)
-
-
-def _linked_to(
-    run_ids: set[str], logs: Sequence[signed_log.Log], sources: Sequence[RunSource]
-) -> list[RunSummary]:
-    # A child process's run has its own trace, so it may be in another log.
-    found = logs[0].linked_to(run_ids, *logs[1:])
-    family = run_ids | {run.id for run in found}
-    journals = (source for source in sources if isinstance(source, Journals))
-    unsealed = (pair for each in journals for pair in each.links(range(0)))
-    if more := {run_id for run_id, link in unsealed if link in family} - family:
-        found += (found_by_id(run_id, sources).summary for run_id in more)
-        found += _linked_to(family | more, logs, sources)
-    return found
 
 
 def _bundles_below(top: Path) -> Iterator[Path]:

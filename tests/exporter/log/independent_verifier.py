@@ -87,7 +87,7 @@ def verify_log(file, erased_by_siblings=()):
     """The verifier key, and the bodies of all entries. An erased one is None."""
     with closing(sqlite3.connect(file)) as database:
         require(database.execute("PRAGMA application_id").fetchone() == (0x504C4844,), "format")
-        require(database.execute("PRAGMA user_version").fetchone() == (1,), "format")
+        require(database.execute("PRAGMA user_version").fetchone() in ((1,), (2,)), "format")
         ((key, checkpoint),) = database.execute("SELECT key, checkpoint FROM head")
         tree = dict(database.execute("SELECT place, hash FROM tree"))
         rows = database.execute(

@@ -3,12 +3,11 @@ from itertools import islice
 
 import pytest
 
-import playhead_semconv as semconv
 from playhead_exporter.log import Log, write_bundle
 from playhead_exporter.log.storage import queries
 from playhead_exporter.log.writer import Writer
 from playhead_exporter.otlp import SpanData, encode_data
-from tests.exporter.log.making import node, root, run_id, whole_run
+from tests.exporter.log.making import node, root, run_id
 
 STATUSES = "ok", "error", "incomplete", "erased"
 
@@ -86,14 +85,3 @@ def test_sqlite_does_no_more_work_in_a_larger_log(folder, monkeypatch):
     small = work()
     grow(range(143, 1422))
     assert all(0 < after < 1.5 * before for before, after in zip(small, work(), strict=True))
-
-
-def test_links_are_followed_across_logs_and_each_linked_run_is_read_once(tmp_path, monkeypatch):
-    writers = Writer(tmp_path / "a"), Writer(tmp_path / "b")
-    for run, parent in (2, 1), (3, 2), (4, 3), (5, 9):
-        writers[run % 2].append(whole_run(run, extra={semconv.RUN_LINK: run_id(parent)}))
-    read, real = [], queries.read_facts
-    monkeypatch.setattr(queries, "read_facts", lambda body: read.append(body) or real(body))
-    found = Log.open(tmp_path / "a").linked_to({run_id(1)}, Log.open(tmp_path / "b"))
-    assert [run.id for run in found] == [run_id(2), run_id(3), run_id(4)]
-    assert len(read) == 4

@@ -101,7 +101,7 @@ def test_each_thing_that_is_no_log_gets_its_own_message(folder):
     assert "is not a Playhead log" in refusal()
     (folder / "log.db").unlink()
     Writer(folder)
-    sql(folder, "PRAGMA user_version = 2")
+    sql(folder, "PRAGMA user_version = 3")
     assert "Upgrade Playhead" in refusal()
 
 

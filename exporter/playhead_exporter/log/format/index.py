@@ -12,6 +12,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 import playhead_semconv as semconv
+from playhead_exporter.log.format import terms
 from playhead_exporter.log.format.entries import Entry, EntryKind
 from playhead_exporter.log.types import RunSummary, choose_run_id, is_run_id
 
@@ -21,7 +22,10 @@ _INDEXED = frozenset(
     {semconv.NODE_NAME, semconv.NODE_PARENT, semconv.NODE_STATE}
     | {semconv.RUN_ID, semconv.RUN_STATUS, semconv.RUN_DIGEST, semconv.RUN_NODE_COUNT}
     | {semconv.RUN_GAP, semconv.RUN_TAGS, semconv.RUN_LINK, semconv.RUN_STARTED_BY}
+    | {semconv.RUN_ROOT, semconv.RUN_SENDER, semconv.RUN_STARTUP, semconv.RUN_PSEUDONYM_KEY_ID}
 )
+STARTUP = 2
+"""The value of the column `linked` for the run of a process's start-up."""
 
 
 class SpanFacts(NamedTuple):
@@ -37,6 +41,7 @@ class SpanFacts(NamedTuple):
     end_ns: int
     texts: dict[str, str]
     node_count: int | None
+    startups: tuple[str, ...]
 
     @property
     def ends_run(self) -> bool:
@@ -98,7 +103,7 @@ def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
     status = texts.get(semconv.RUN_STATUS, "")
     if status not in ("ok", "error", "incomplete"):
         status = "error" if span.status.code == _ERROR else "ok"
-    count = values.get(semconv.RUN_NODE_COUNT)
+    count, listed = values.get(semconv.RUN_NODE_COUNT), values.get(semconv.RUN_STARTUP)
     return SpanFacts(
         run_id=bytes.fromhex(run_id),
         span_id=span.span_id,
@@ -110,6 +115,7 @@ def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
         end_ns=min(span.end_time_unix_nano, _MAX_INTEGER),
         texts=texts,
         node_count=None if count is None else count.int_value,
+        startups=() if listed is None else tuple(x.string_value for x in listed.array_value.values),
     )
 
 
@@ -125,10 +131,11 @@ def with_span(row: RunRow, span: SpanFacts, is_new_node: bool) -> RunRow:
     )
     # An entry of the unfinished root may arrive after its final one, and must not overwrite it.
     if span.ends_run or (span.is_root and row.root_status is None):
+        is_startup = span.texts.get(semconv.RUN_ROOT) == "startup"
         row = row._replace(
             name=span.name,
             tags=span.texts.get(semconv.RUN_TAGS, row.tags),
-            linked=row.linked | (semconv.RUN_LINK in span.texts),
+            linked=max(row.linked, STARTUP * is_startup, int(semconv.RUN_LINK in span.texts)),
         )
     if span.ends_run:
         row = row._replace(
@@ -148,8 +155,21 @@ def with_gap(row: RunRow, time_ns: int) -> RunRow:
     return row._replace(entries=row.entries + 1, has_gap=1, started_ns=min(row.started_ns, time_ns))
 
 
-def with_entry(row: RunRow, entry: Entry, span_ids: set[bytes]) -> RunRow:
-    """Return `row` updated for an entry, and add its span id to `span_ids`. Raises ValueError."""
+def tag_terms(row: RunRow) -> set[terms.Term]:
+    return set(terms.of_tags(_parse_tags(row.tags))) if row.tags else set()
+
+
+def root_terms(span: SpanFacts) -> set[terms.Term]:
+    return set(terms.of_root(span.texts, span.startups)) if span.is_root else set()
+
+
+def with_entry(
+    row: RunRow, entry: Entry, span_ids: set[bytes], found: set[terms.Term] | None = None
+) -> RunRow:
+    """Return `row` updated for an entry. Raises ValueError.
+
+    The entry's span id is added to `span_ids`, and its `root_terms` to `found`.
+    """
     if entry.leaf.kind == EntryKind.GAP:
         return with_gap(row, entry.leaf.time_ns)
     if entry.leaf.kind != EntryKind.SPAN:
@@ -159,6 +179,8 @@ def with_entry(row: RunRow, entry: Entry, span_ids: set[bytes]) -> RunRow:
         raise ValueError("its span belongs to another run than its leaf")
     is_new_node = span.span_id not in span_ids
     span_ids.add(span.span_id)
+    if found is not None:
+        found |= root_terms(span)
     return with_span(row, span, is_new_node)
 
 
@@ -172,6 +194,7 @@ def summarise(run_id: bytes, row: RunRow) -> RunSummary:
         ended_ns=row.ended_ns,
         node_count=row.nodes,
         tags=_parse_tags(row.tags),
+        is_startup=row.linked == STARTUP,
     )
 
 

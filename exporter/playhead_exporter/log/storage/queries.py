@@ -1,20 +1,23 @@
-"""Lists runs from the index: by parent run, or newest first in time independent of log size."""
+"""Lists runs from the index: by tag or link, or newest first, in time independent of log size."""
 
 import heapq
 import sqlite3
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import playhead_semconv as semconv
 from playhead_exporter.log.format.entries import EntryKind
 from playhead_exporter.log.format.index import read_facts, summarise
-from playhead_exporter.log.storage import store
+from playhead_exporter.log.format.terms import Term
+from playhead_exporter.log.storage import store, term_index
 from playhead_exporter.log.types import RunSummary
 
 _LARGEST = 2**63 - 1
 _FIRST_PAGE, _LARGEST_PAGE = 64, 2048
+# Past this many runs, a term is so common that walking from the newest run finds a page sooner.
+_MOST_LOOKED_UP = 5000
 
 # One range of the SQLite index `runs_by_start`, which is already in the order needed.
 _RANGE_QUERY = (
@@ -29,6 +32,8 @@ class RunFilter:
     statuses: Sequence[str]
     started: range = range(_LARGEST + 1)
     linked: Sequence[int] = (0, 1)
+    terms: Sequence[Collection[Term]] = ()
+    """A hint: a run is of interest only if it has a term from each of these."""
 
 
 def newest(files: Sequence[Path], wanted: RunFilter) -> Iterator[RunSummary]:
@@ -42,6 +47,9 @@ def _walk(file: Path, wanted: RunFilter) -> Iterator[store.StoredRun]:
 
     Each page covers all the statuses, so a run that ends meanwhile is not missed.
     """
+    if (looked_up := _look_up(file, wanted)) is not None:
+        yield from sorted(looked_up, key=_sort_key, reverse=True)
+        return
     after, size = (min(wanted.started.stop - 1, _LARGEST), _LARGEST), _FIRST_PAGE
     # A run's start time moves back when its root arrives, so it may be on a later page too.
     unfinished: set[int] = set()
@@ -53,6 +61,27 @@ def _walk(file: Path, wanted: RunFilter) -> Iterator[store.StoredRun]:
             return
         unfinished.update(run.key for run in page if run.row.status == "incomplete")
         after, size = _sort_key(page[-1]), min(2 * size, _LARGEST_PAGE)
+
+
+def _look_up(file: Path, wanted: RunFilter) -> list[store.StoredRun] | None:
+    """Return the runs with the rarest of the wanted terms, or None if it is quicker to walk."""
+    if not wanted.terms:
+        return None
+    with store.reading(file) as database:
+        if not term_index.is_present(database):
+            return None
+        found = (islice(term_index.runs_with(database, x), _MOST_LOOKED_UP) for x in wanted.terms)
+        rarest = min(map(list, found), key=len)
+        if len(rarest) == _MOST_LOOKED_UP:
+            return None
+        return [
+            run
+            for key in {key for _, key in rarest}
+            for run in store.select_runs(database, "WHERE run = ?", key)
+            if run.row.status in wanted.statuses
+            and run.row.started_ns in wanted.started
+            and run.row.linked in wanted.linked
+        ]
 
 
 def _page(
@@ -73,22 +102,24 @@ def _sort_key(run: store.StoredRun) -> tuple[int, int]:
     return run.row.started_ns, run.key
 
 
-def linked_to(run_ids: Collection[str], files: Sequence[Path]) -> list[RunSummary]:
-    """Return the runs that `run_ids` started, directly or through other runs.
-
-    The index does not name a run's parent, so every linked run is read once.
-    """
-    followers: defaultdict[str | None, list[RunSummary]] = defaultdict(list)
-    for file in files if run_ids else ():
+def with_terms(files: Sequence[Path], terms: Collection[Term]) -> Iterator[tuple[Term, RunSummary]]:
+    """Yield each of these terms with each run that has it."""
+    for file in files if terms else ():
         with store.reading(file) as database:
-            for run in list(store.select_runs(database, "WHERE linked = 1")):
-                followers[_link_of(database, run)].append(summarise(run.id, run.row))
-    found, ahead = {}, list(run_ids)
-    while ahead:
-        for each in followers.pop(ahead.pop(), ()):
-            found[each.id] = each
-            ahead.append(each.id)
-    return [each for each in found.values() if each.id not in run_ids]
+            found = [
+                (term, summarise(run.id, run.row))
+                for term, key in term_index.runs_with(database, terms)
+                for run in store.select_runs(database, "WHERE run = ?", key)
+            ]
+        yield from found
+
+
+def term_values(files: Sequence[Path], name: str) -> set[str]:
+    found: set[str] = set()
+    for file in files:
+        with store.reading(file) as database:
+            found.update(term_index.values_of(database, name))
+    return found
 
 
 def links(files: Sequence[Path], started: range) -> Iterator[tuple[str, str]]:

@@ -22,6 +22,12 @@ APPLICATION_ID = int.from_bytes(b"PLHD")
 LOWEST_STORED_LEVEL = 4
 RUN_COLUMNS = ", ".join(RunRow._fields)
 
+VERSION = 2
+"""The version of the tables. Version 1 lacks `terms`."""
+TERMS_TABLE = (
+    "CREATE TABLE terms (name BLOB, value BLOB, run INTEGER, PRIMARY KEY (name, value, run))"
+    " WITHOUT ROWID"
+)
 SCHEMA = (
     "CREATE TABLE head (key TEXT NOT NULL, checkpoint TEXT NOT NULL)",
     "CREATE TABLE entries"
@@ -34,6 +40,7 @@ SCHEMA = (
     " has_gap INTEGER NOT NULL, root_status TEXT, root_digest TEXT, root_nodes INTEGER)",
     "CREATE INDEX runs_by_start ON runs (linked, status, started_ns)",
     "CREATE TABLE nodes (run INTEGER, span BLOB, PRIMARY KEY (run, span)) WITHOUT ROWID",
+    TERMS_TABLE,
 )
 
 HOW_TO_RESTORE = (
@@ -110,12 +117,16 @@ def reading(file: Path) -> Iterator[sqlite3.Connection]:
         ) from damage
 
 
+def version_of(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
 def check_format(database: sqlite3.Connection, file: Path) -> None:
     (application,) = database.execute("PRAGMA application_id").fetchone()
-    (version,) = database.execute("PRAGMA user_version").fetchone()
+    version = version_of(database)
     if application != APPLICATION_ID or version < 1:
         raise PlayheadError(f"{file} is not a Playhead log. Move it away, or use another folder.")
-    if version > types.FORMAT_VERSION:
+    if version > VERSION:
         raise NewerFormatError(file, f"format version {version}")
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from playhead_exporter.log.format import index, merkle
 from playhead_exporter.log.format.entries import NO_PREVIOUS, EntryKind, Leaf, restore
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, unverified_text
-from playhead_exporter.log.storage import erasure_entries, store
+from playhead_exporter.log.format.terms import Term
+from playhead_exporter.log.storage import erasure_entries, store, term_index
 from playhead_exporter.log.storage.erasure_entries import SiblingErasure, SiblingErasures
 from playhead_exporter.log.storage.key_history import Lineage, lineage_of, stored_rotations
 from playhead_exporter.log.types import NewerFormatError
@@ -77,7 +78,8 @@ def audit_database(file: Path, findings: Findings) -> None:
 def _check_schema(database: sqlite3.Connection, findings: Findings) -> bool:
     # A view in the place of a table could show this check one thing and a reader another.
     found = {sql for (sql,) in database.execute("SELECT sql FROM sqlite_master") if sql}
-    if found != set(store.SCHEMA):
+    absent = set() if term_index.is_present(database) else {store.TERMS_TABLE}
+    if found != set(store.SCHEMA) - absent:
         findings.fail("index", "the tables are not those of a log")
         return False
     # Only this compares SQLite's own indexes, which lookups go through, with the tables.
@@ -177,18 +179,24 @@ def _check_tree(database: sqlite3.Connection, scan: _ChainScan, findings: Findin
 def _check_runs(
     database: sqlite3.Connection, siblings: SiblingErasures, findings: Findings
 ) -> None:
+    term_count, all_hold = 0, True
     for key, run_id in database.execute("SELECT run, id FROM runs ORDER BY run"):
         findings.runs += 1
         run_id = run_id if isinstance(run_id, bytes) else None
         try:
-            (run,) = store.select_runs(database, "WHERE run = ?", key)
+            if not (rows := list(store.select_runs(database, "WHERE run = ?", key))):
+                raise store.DamagedLogError("a row of its index is out of place", step="index")
+            run = rows[0]
             if erasure := siblings.of(run):
                 _check_erased_by_sibling(database, run, erasure, findings)
             else:
-                check_run(database, run, findings.meter)
+                term_count += len(check_run(database, run, findings.meter)[1])
             findings.count_run(run.id, run.row)
         except store.DamagedLogError as damage:
             findings.fail(damage.step, str(damage), damage.entry, run_id)
+            all_hold = False
+    if all_hold and not term_index.has_only(database, term_count):
+        findings.fail("index", "the index has tags or links that no entry gives")
 
 
 def _check_erased_by_sibling(
@@ -209,10 +217,14 @@ def _index_mismatch(run: store.StoredRun) -> store.DamagedLogError:
 
 def check_run(
     database: sqlite3.Connection, run: store.StoredRun, meter: Meter | None = None
-) -> list[int]:
-    """Check a run's entries and index row. Return the entry numbers, or raise `DamagedLogError`."""
+) -> tuple[list[int], set[Term]]:
+    """Check a run's entries and index. Return its entry numbers and terms.
+
+    Raises `DamagedLogError`.
+    """
     row, numbers = index.RunRow(), []
     span_ids: set[bytes] = set()
+    terms: set[Term] = set()
     for entry in store.run_entries(database, run):
         numbers.append(entry.number)
         if meter:
@@ -223,13 +235,16 @@ def check_run(
             if entry.leaf.kind == EntryKind.ERASURE:
                 row = erasure_entries.check_erasure(database, entry)
             else:
-                row = index.with_entry(row, entry, span_ids)
+                row = index.with_entry(row, entry, span_ids, terms)
         except ValueError as error:
             raise store.DamagedLogError(str(error), entry.number) from error
     nodes = database.execute("SELECT span FROM nodes WHERE run = ?", (run.key,))
     if {span_id for (span_id,) in nodes} != span_ids or row != run.row:
         raise _index_mismatch(run)
-    return numbers
+    terms |= index.tag_terms(row)
+    if not term_index.has_all(database, run.key, terms):
+        raise _index_mismatch(run)
+    return numbers, terms
 
 
 def _check_unindexed(database: sqlite3.Connection, findings: Findings) -> None:

@@ -53,7 +53,7 @@ def erase(
         list[str] | None, option("--text TEXT", "Runs that hold this text, in any case.")
     ] = None,
     keep_linked: Annotated[
-        bool, option("--keep-linked", "Spare their linked runs, such as those of child processes.")
+        bool, option("--keep-linked", "Spare their linked runs, such as jobs and child processes.")
     ] = False,
     dry_run: Annotated[bool, option("--dry-run", "List the runs, and erase nothing.")] = False,
     yes: Annotated[bool, option("--yes -y", "Do not ask first.")] = False,
@@ -66,12 +66,18 @@ def erase(
     not touched, but the project's kept copies of the runs are named.
     """
     wanted = RunFilter.parse(users=users, sessions=sessions, tags=tag, texts=text)
-    chosen, unsearched = maintenance.select_runs(
-        log, runs or (), older_than, wanted, linked=not keep_linked
-    )
+    selection = maintenance.select_runs(log, runs or (), older_than, wanted, linked=not keep_linked)
+    chosen, unsearched = selection.runs, selection.unsearched
     copies = maintenance.kept_copies(log, runs or (), chosen)
     if chosen and not as_json:
         print_table(chosen if dry_run else chosen[:_MAX_LISTED])
+    if spared := selection.spared:
+        print_stderr(
+            f"Leaving {pluralize(len(spared), 'linked run')} of other users or sessions: "
+            f"{_listed(spared)}. To erase one, give its id."
+        )
+    if needed := selection.needed:
+        print_stderr(f"Other runs will not replay without the start-up in {_listed(needed)}.")
     if chosen and not (dry_run or yes):
         _confirm(f"Erase {pluralize(len(chosen), 'run')} for good?")
     erased = [] if dry_run else _erase(log, [run.id for run in chosen])
@@ -94,6 +100,10 @@ def erase(
             f"{unsearched[0][:12]}, because the pseudonyms there were made with another key. Set "
             "PLAYHEAD_PSEUDONYM_KEY to that key and erase again, or erase by id."
         )
+
+
+def _listed(run_ids: list[str]) -> str:
+    return ", ".join(each[:12] for each in run_ids[:5]) + (", ..." if run_ids[5:] else "")
 
 
 def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:

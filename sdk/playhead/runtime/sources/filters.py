@@ -14,10 +14,12 @@ from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
+from playhead.recorder.redaction import Pseudonym, key_id
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.redaction_rules import existing_pseudonyms
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import RunSummary
+from playhead_exporter.log import Log, RunSummary
+from playhead_exporter.log.format.terms import Term, shapes_name, tag_term
 from playhead_exporter.redact import PSEUDONYM
 
 STATUSES = ("ok", "error", "incomplete", "erased")
@@ -26,6 +28,7 @@ FAILED = ("error", "incomplete")
 _AGE = re.compile(
     r"([0-9]{1,9}(?:\.[0-9]+)?) ?(s|m|h|d|w|y|seconds?|minutes?|hours?|days?|weeks?|years?)"
 )
+_AS_JSON = {"True": "true", "False": "false", "None": "null"}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 
 
@@ -42,7 +45,7 @@ class RunFilter:
     """The range of start times, in nanoseconds since the epoch."""
     failed_checks: tuple[str, ...] = ()
     thorough: bool = False
-    """Whether to search field names too, and for the pseudonyms of `texts`. `erase` sets it."""
+    """Whether to search field names, start-up runs and pseudonyms too. `erase` sets it."""
 
     @classmethod
     def parse(
@@ -87,10 +90,20 @@ class RunFilter:
     def needs_content(self) -> bool:
         return bool(self.tools or self.texts or self.failed_checks)
 
+    def terms(self, log: Log) -> list[set[Term]]:
+        """Return, for each tag, the terms under which the log's index has the matching runs."""
+        unsearchable: set[Term] = set()
+        if self.thorough and self.tags:  # `erase` must tell of runs that it cannot compare.
+            pseudonym = existing_pseudonyms(current_settings())
+            keys = log.term_values(semconv.RUN_PSEUDONYM_KEY_ID) - {pseudonym and key_id(pseudonym)}
+            unsearchable = {Term(semconv.RUN_PSEUDONYM_KEY_ID, key) for key in keys}
+        return [tag.terms(log) | unsearchable for tag in self.tags]
+
     def matches_summary(self, run: RunSummary) -> bool:
         """Return whether a run passes the conditions that its summary is enough to check."""
         return (
             run.status in self.statuses
+            and (self.thorough or not run.is_startup)
             and run.started_ns in self.started
             and (not self.names or any(_matches(name, run.name) for name in self.names))
             and all(tag.matches(run) for tag in self.tags)
@@ -221,25 +234,57 @@ class TagFilter:
             raise PlayheadError(f"--{name} is empty. Give an id, as in --{name} 42.")
         return cls(name, *ids)
 
+    def terms(self, log: Log) -> set[Term]:
+        found = set()
+        shapes = log.term_values(shapes_name(self.name))
+        for wanted in self.wanted:
+            spellings = {wanted, _AS_JSON.get(wanted, wanted), *({wanted[:1]} & {"[", "{"})}
+            for shape in (each for each in shapes if _real_parts(each, wanted)):
+                if self._pseudonym is None:  # `matches` then says that the key is missing.
+                    found.add(Term(shapes_name(self.name), shape))
+                else:
+                    spellings.add(self._stored_like(shape, wanted, self._pseudonym))
+            found |= {tag_term(self.name, each) for each in spellings}
+        return found
+
     def matches(self, run: RunSummary) -> bool:
+        return bool(self.matching(run))
+
+    def matching(self, run: RunSummary) -> set[str]:
+        """Return those of the run's values that are wanted, as `tag_values` spells them."""
         if self.name not in run.tags:
-            return False
+            return set()
         value = values.plain(run.tags[self.name])
         held = [value, *value] if isinstance(value, list) else [value]
-        return any(self._is(each, wanted, run) for each in held for wanted in self.wanted)
+        return {str(x) for x in held if any(self._is(x, wanted, run) for wanted in self.wanted)}
 
     def _is(self, value: Json, wanted: str, run: RunSummary) -> bool:
         if not isinstance(value, str):
             return wanted in (json.dumps(value), str(value))
-        if value == wanted or not (redacted := list(PSEUDONYM.finditer(value))):
+        if value == wanted or not _real_parts(value, wanted):
             return value == wanted
-        plain = PSEUDONYM.split(value)[:: PSEUDONYM.groups + 1]
-        if not (parts := re.fullmatch("(.+?)".join(map(re.escape, plain)), wanted, re.DOTALL)):
-            return False
-        if (pseudonym := self._pseudonym) is None:
+        if self._pseudonym is None:
             raise PlayheadError(
                 f"The tag {self.name} of run {run.id[:12]} holds a pseudonym, which cannot be "
                 "compared without its key. Set PLAYHEAD_PSEUDONYM_KEY."
             )
-        pairs = zip(redacted, parts.groups(), strict=True)
-        return all(each[0] == pseudonym(each["rule"], part) for each, part in pairs)
+        return value == self._stored_like(value, wanted, self._pseudonym)
+
+    @staticmethod
+    def _stored_like(stored: str, wanted: str, pseudonym: Pseudonym) -> str:
+        """Return `wanted` with pseudonyms in the places where `stored` has them."""
+        parts = iter(_real_parts(stored, wanted))
+        return PSEUDONYM.sub(lambda each: pseudonym(each["rule"], next(parts)), stored)
+
+
+def _real_parts(stored: str, wanted: str) -> tuple[str, ...]:
+    """Return the parts of `wanted` that are where `stored` has pseudonyms, if the rest is equal."""
+    plain = PSEUDONYM.split(stored)[:: PSEUDONYM.groups + 1]
+    parts = plain[1:] and re.fullmatch("(.+?)".join(map(re.escape, plain)), wanted, re.DOTALL)
+    return parts.groups() if parts else ()
+
+
+def tag_values(run: RunSummary, name: str) -> set[str]:
+    """Return each value that a run has for a tag, as text."""
+    value = run.tags.get(name)
+    return {str(x) for x in (value if isinstance(value, list) else [value]) if x is not None}

@@ -1,7 +1,7 @@
 """Makes the runs in a log's journals readable: seals them if possible, else reads them unsigned."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from playhead.runtime.record_session import checkpoint_folder_for, current_setti
 from playhead_exporter import otlp
 from playhead_exporter.log import Log, RunSummary
 from playhead_exporter.log.format import index
+from playhead_exporter.log.format.terms import Term
 from playhead_exporter.log.journal.files import journal_files
 from playhead_exporter.log.journal.reader import UnsealedRun, group_by_run, read_journals
 from playhead_exporter.system import IS_POSIX
@@ -75,8 +76,8 @@ class Journals:
         return [run_id for run_id in self.runs if run_id.startswith(prefix)]
 
     def last(self) -> RunSummary | None:
-        unlinked = (run for run in self.newest((), range(0)) if self._link(run.id) is None)
-        return next(unlinked, None)
+        runs = self.newest((), range(0))
+        return next((run for run in runs if not (run.is_startup or self._link(run.id))), None)
 
     def read(self, run_id: str) -> Recording:
         recording = read_run(run_id, self.spans(run_id), gaps=self.runs[run_id].gaps)
@@ -87,6 +88,12 @@ class Journals:
 
     def links(self, started: range) -> Iterable[tuple[str, str]]:
         return [(run_id, link) for run_id in self.runs if (link := self._link(run_id))]
+
+    def with_terms(self, terms: Collection[Term]) -> Iterator[tuple[Term, RunSummary]]:
+        """Like `Log.with_terms`, for the terms that name other runs."""
+        for run_id, run in self.runs.items():
+            found = {term for span in run.spans.values() for term in index.root_terms(span.facts)}
+            yield from ((term, self.summary(run_id)) for term in found.intersection(terms))
 
     def _link(self, run_id: str) -> str | None:
         stated = (x.facts.texts.get(semconv.RUN_LINK) for x in self.runs[run_id].spans.values())

@@ -3,7 +3,7 @@
 import heapq
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -17,6 +17,7 @@ from playhead.runtime.sources.refs import Logs
 from playhead.runtime.sources.span_files import summary_of
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import ErasedRunError, RunSummary, TamperedError
+from playhead_exporter.log.format.terms import Term
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def search(log: Logs, wanted: RunFilter, limit: int | None = None) -> Iterator[F
 def search_in(
     sources: Sequence[RunSource], wanted: RunFilter, limit: int | None
 ) -> Iterator[FoundRun]:
-    found = (run for run in _candidates(sources, wanted) if run.matches(wanted))
+    found = (run for run in candidates(sources, wanted) if run.matches(wanted))
     return islice(found, limit and min(limit, sys.maxsize))
 
 
@@ -71,13 +72,29 @@ def found_by_id(run_id: str, sources: Sequence[RunSource]) -> FoundRun:
     return _with_all_parts(FoundRun(summary, logs[:1]), sources)
 
 
-def _candidates(sources: Sequence[RunSource], wanted: RunFilter) -> Iterator[FoundRun]:
+def referring_to(
+    run_ids: Collection[str], attributes: Sequence[str], sources: Sequence[RunSource]
+) -> Iterator[tuple[str, str, RunSummary]]:
+    """Yield (attribute, run id, run) for each run of a log whose root names one of these runs."""
+    terms = {Term(name, run_id) for name in attributes for run_id in run_ids}
+    for source in sources:
+        if isinstance(source, LogSource | Journals):
+            found = (source.log if isinstance(source, LogSource) else source).with_terms(terms)
+            yield from ((*term, run) for term, run in found)
+
+
+def candidates(sources: Sequence[RunSource], wanted: RunFilter) -> Iterator[FoundRun]:
+    """Yield the runs that may match, newest first, without checking them."""
     # Each part of a run that is spread over several sources looks incomplete by itself.
     spread = ("incomplete",) if len(sources) > 1 else ()
     statuses = [each for each in STATUSES if each in (*wanted.statuses, *spread)]
 
     def runs_of(source: RunSource) -> Iterator[FoundRun]:
-        return (FoundRun(run, [source]) for run in source.newest(statuses, wanted.started))
+        if isinstance(source, LogSource):
+            runs = source.log.newest(statuses, wanted.started, wanted.terms(source.log))
+        else:
+            runs = source.newest(statuses, wanted.started)
+        return (FoundRun(run, [source]) for run in runs)
 
     seen: set[str] = set()
     for run in heapq.merge(*map(runs_of, sources), key=lambda run: -run.summary.started_ns):

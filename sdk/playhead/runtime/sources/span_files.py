@@ -174,4 +174,5 @@ def summary_of(run: Recording) -> RunSummary:
         tags=run.tags,
         sealed=run.origin != "unsealed",
         derived_from=run.derived_from,
+        is_startup=run.form == STARTUP_ROOT,
     )
