@@ -1,5 +1,6 @@
 """A real Redis server on loopback, which stores nothing on disk."""
 
+import atexit
 import contextlib
 import os
 import shutil
@@ -11,6 +12,12 @@ from dataclasses import dataclass
 import pytest
 
 PASSWORD = "redis-planted-password"
+
+# A port that the tests hold and never listen on, so that nothing else can answer there.
+_held = socket.socket()
+_held.bind(("127.0.0.1", 0))
+atexit.register(_held.close)
+NOWHERE = f"redis://:another@127.0.0.1:{_held.getsockname()[1]}/0"
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,14 @@ from playhead.envelope.truncate import shortened
 OMITTED = "omitted"
 """The only key in the output of a query whose result was too large to store."""
 
+ENQUEUE = "ENQUEUE"
+"""The verb of a statement that sends a job to a queue. The function's name follows it."""
+
 TRANSACTION_VERBS = frozenset({"BEGIN", "START", "SAVEPOINT", "RELEASE", "COMMIT", "ROLLBACK"})
 """The statements that control a transaction. Their answers hold no data."""
 WRITE_VERBS = frozenset(
     {
-        *("INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE"),
+        *("INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", ENQUEUE, "UPDATE_STATE"),
         *("SET", "SETEX", "MSET", "HSET", "LPUSH", "RPUSH", "SADD", "ZADD", "XADD", "PUBLISH"),
     }
 )
@@ -48,6 +51,8 @@ _LINE_LENGTH = 160
 
 def summary_of(statement: str) -> str:
     """Return a statement's verb and first table, such as `SELECT orders`."""
+    if statement.startswith(f"{ENQUEUE} "):
+        return statement
     verb = _VERB.match(statement)
     table = re.sub('["`]', "", _table_of(statement))
     return f"{verb[1].upper() if verb else 'query'} {table}".rstrip()

@@ -146,6 +146,8 @@ BUILT_IN = (
     Hook("redis", "redis.asyncio", ".integrations.databases.redis.hooks:install_for_asyncio"),
     *(Hook("servers", module, ".integrations.servers.frameworks:install") for module in SERVERS),
     Hook("caches", "functools", ".integrations.caches:install", per_request_only=True),
+    Hook("rq", "rq", ".integrations.jobs.rq_client:install"),
+    Hook("celery", "celery", ".integrations.jobs.celery_client:install"),
     *FRAMEWORKS,
 )
 

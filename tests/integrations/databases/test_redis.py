@@ -19,9 +19,8 @@ from redis.retry import Retry
 import playhead
 from tests.support import redis_server
 from tests.support.programs import PYTHON, cli, write
+from tests.support.redis_server import NOWHERE
 from tests.support.replays import divergence, replayed
-
-NOWHERE = "redis://:another@127.0.0.1:1/0"
 
 
 @pytest.fixture(scope="module")

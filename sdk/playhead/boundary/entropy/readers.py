@@ -44,10 +44,14 @@ _ROLES = {
     **dict.fromkeys(("click.termui", "rich.prompt", "typer._click.termui"), _Role.RELAY),
     **dict.fromkeys(("pydantic", "dataclasses", "attr", "attrs"), _Role.FACTORY),
     **dict.fromkeys(("tenacity", "backoff", "stamina"), _Role.DELEGATE),
-    **dict.fromkeys(("redis.lock", "redis.asyncio.lock"), _Role.DELEGATE),  # Tokens, deadlines.
+    # The tokens and deadlines of locks, and the ids and times of jobs.
+    **dict.fromkeys(("redis.lock", "redis.asyncio.lock"), _Role.DELEGATE),
+    **dict.fromkeys(("rq", "celery.canvas", "celery.app.task"), _Role.DELEGATE),
+    "kombu.utils.uuid": _Role.RELAY,
     "smolagents.local_python_executor": _Role.DELEGATE,  # It runs the code that a model wrote.
     **dict.fromkeys(_VALIDATORS, _Role.DELEGATE),
 }
+_SINCE_FORMAT_2 = ("redis", "rq", "celery")
 
 _switched_on: set[str] = set()
 
@@ -70,7 +74,9 @@ def reader(switch: str, depth: int = 1) -> Reader | None:
         function = _function(sys._getframe(depth + 1), switch)
     except Exception:
         return None  # No Python code is calling, or the interpreter is shutting down.
-    return None if function is None else (node, function)
+    if function is None or (node.format == 1 and function in _SINCE_FORMAT_2):
+        return None
+    return node, function
 
 
 def _function(frame: FrameType | None, switch: str) -> str | None:

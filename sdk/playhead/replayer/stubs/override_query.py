@@ -17,7 +17,7 @@ _FORMS = "Give a list of rows, each a dict or a list, or the number of rows that
 
 def result(value: Any, call: CapturedCall, example: Node | None) -> dict[str, Any]:
     """Return `value` in a query's stored form. `example` is a recorded query of the same name."""
-    if call.attributes.get(semconv.DB_SYSTEM_NAME) == "redis":
+    if call.attributes.get(semconv.DB_SYSTEM_NAME) in ("redis", "rq", "celery"):
         return value if isinstance(value, dict) and list(value) == ["reply"] else {"reply": value}
     is_same = example is not None and statement_of(example) == call.data.get("statement")
     recorded = as_object(example.output) if example and is_same else {}

@@ -2,5 +2,5 @@
 
 A node spans all that the client does for it, so handshakes, health checks, retries and the loading
 of scripts are never compared. `hooks` has the patches, `exchange` records or serves one node, and
-`stored` and `pickles` make arguments and replies readable.
+`stored`, `binary` and `pickles` make arguments and replies readable.
 """

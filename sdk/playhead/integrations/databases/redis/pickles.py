@@ -38,10 +38,6 @@ def as_stored(data: bytes) -> dict[str, Any] | None:
         return {PARTS: parts, "protocol": data[1]}
 
 
-def is_stored(value: object) -> bool:
-    return isinstance(value, dict) and (PLAIN in value or PARTS in value)
-
-
 def from_stored(stored: dict[str, Any]) -> bytes:
     """Undo `as_stored`. The strings may have changed their length."""
     protocol = stored.get("protocol", pickle.HIGHEST_PROTOCOL)

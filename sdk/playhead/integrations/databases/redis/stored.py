@@ -10,11 +10,14 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from playhead.integrations.databases.redis import pickles
+from playhead.integrations.databases.redis import binary
 from playhead_exporter.redact.secrets.names import secrecy_of
 
 Command = Sequence[Any]
 """The arguments of `execute_command`. The first may have several words, as in `SCRIPT LOAD`."""
+
+CARRIER_FIELD = "playhead_carrier"
+"""The field of an RQ job's hash that holds its sender's link and tags. It is not compared."""
 
 # For each command that ends in names and values, the position of the first name.
 _PAIRS_FROM = {"HSET": 1, "HSETNX": 1, "HMSET": 1, "MSET": 0, "MSETNX": 0, "CONFIG SET": 0}
@@ -25,6 +28,8 @@ _READS_FIELDS = ("HGET", "HMGET")
 _READS_MAP = ("HGETALL", "CONFIG GET")
 # These reply with lists of an id or a cursor, and then a flat list of fields.
 _READS_ENTRIES = ("HSCAN", "XRANGE", "XREVRANGE", "XREAD", "XREADGROUP", "XCLAIM", "XAUTOCLAIM")
+# The fields of an RQ result that it writes in base64.
+_RQ_BASE64 = {"return_value", "exc_string"}
 
 
 def verb_of(command: Command) -> str:
@@ -42,6 +47,7 @@ def arguments_of(command: Command) -> list[Any]:
     else:
         start = _PAIRS_FROM.get(verb, len(given))
     if isinstance(fields := _by_name(given[start:]), dict):
+        fields.pop(CARRIER_FIELD, None)
         return [*given[:start], fields]
     if 0 < (at := _VALUE_AT.get(verb, 0)) < len(given):
         given[at] = _under_key(given[0], given[at])
@@ -80,8 +86,8 @@ def reply_from_stored(command: Command, stored: Any, protocol: int) -> Any:
 
 def as_parsed(reply: Any, encoder: Any) -> Any:
     """Return a reply as redis-py's parser would. Without an `encoder`, strings are bytes."""
-    if pickles.is_stored(reply):
-        reply = pickles.from_stored(reply)
+    if binary.is_opened(reply):
+        reply = binary.closed(reply)
     if isinstance(reply, str):
         return reply if encoder else reply.encode("utf-8", "surrogateescape")
     if isinstance(reply, bytes):
@@ -95,10 +101,7 @@ def as_parsed(reply: Any, encoder: Any) -> Any:
 
 def _readable(value: Any) -> Any:
     if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return pickles.as_stored(value) or value
+        return binary.opened(value)
     if isinstance(value, str):
         return str.__str__(value)  # An enum or another subclass is sent as its text.
     if isinstance(value, list):
@@ -109,11 +112,11 @@ def _readable(value: Any) -> Any:
 
 
 def _as_name(name: Any) -> Any:
-    """Return a field's name as a key that cannot be taken for the mark of a pickle."""
+    """Return a field's name as a key that cannot be taken for the mark of an opened value."""
     text = _readable(name)
     if isinstance(text, dict):
-        return pickles.from_stored(text)
-    return text.encode() if text in (pickles.PLAIN, pickles.PARTS) else text
+        return binary.closed(text)
+    return text.encode() if text in binary.MARKS else text
 
 
 def _by_name(flat: list[Any]) -> Any:
@@ -122,6 +125,8 @@ def _by_name(flat: list[Any]) -> Any:
     if not flat or len(flat) % 2 or not all(isinstance(each, str | bytes | int) for each in names):
         return flat
     fields = dict(zip(map(_as_name, names), flat[1::2], strict=True))
+    if "worker_name" in fields:
+        fields |= {name: binary.opened_base64(fields[name]) for name in _RQ_BASE64 & set(fields)}
     return fields if len(fields) == len(names) else flat
 
 
@@ -140,12 +145,12 @@ def _under_key(key: Any, value: Any) -> Any:
 
 
 def _unnamed(value: Any) -> Any:
-    is_named = isinstance(value, dict) and not pickles.is_stored(value)
+    is_named = isinstance(value, dict) and not binary.is_opened(value)
     return next(iter(value.values()), None) if is_named else value
 
 
 def _with_named_entries(reply: Any) -> Any:
-    if isinstance(reply, dict) and not pickles.is_stored(reply):
+    if isinstance(reply, dict) and not binary.is_opened(reply):
         return {stream: _with_named_entries(reply[stream]) for stream in reply}
     if not isinstance(reply, list):
         return reply
@@ -156,7 +161,7 @@ def _with_named_entries(reply: Any) -> Any:
 
 
 def _with_flat_entries(stored: Any) -> Any:
-    if isinstance(stored, dict) and not pickles.is_stored(stored):
+    if isinstance(stored, dict) and not binary.is_opened(stored):
         return {stream: _with_flat_entries(stored[stream]) for stream in stored}
     if not isinstance(stored, list):
         return stored
