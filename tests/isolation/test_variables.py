@@ -1,6 +1,7 @@
 """A variable that the application read is served if it is unset now."""
 
 import os
+import re
 
 import httpx
 import pydantic_settings
@@ -87,10 +88,8 @@ def test_a_secret_is_served_as_a_placeholder(monkeypatch):
     for name in secrets:
         monkeypatch.delenv(name)
     replayed(program)
-    assert read[2:] == [
-        "playhead-replay-placeholder-SHOP_API_KEY",
-        "postgresql://shop:playhead-replay-placeholder-SHOP_DB@db/shop",
-    ]
+    assert re.fullmatch("defaced0[0-9a-f]{8}", read[2])
+    assert re.fullmatch("postgresql://shop:defaced0[0-9a-f]{8}@db/shop", read[3])
 
 
 def test_no_real_connection_goes_to_an_address_that_was_served(server, monkeypatch):

@@ -15,3 +15,9 @@ ENCODED_MARKER = Pattern(
     r"%(?:25)?5[Bb]REDACTED(?::|%(?:25)?3[Aa])([a-z0-9_-]{1,40})%(?:25)?5[Dd]"
     r"|\[REDACTED%3[Aa]([a-z0-9_-]{1,40})\]"
 )
+
+# The marker of a secret that a replay has to hand to the program: see `secrets/placeholders.py`.
+SHAPED_MARKER = Pattern(
+    r"\[REDACTED:(?P<kind>secret|md5|sha1|sha256|sha512)-(?P<tag>[0-9a-f]{8})"
+    r"-(?P<shape>[0-9a-z]{1,24})(?:-(?P<prefix>[a-z_-]{3,12}))?\]"
+)

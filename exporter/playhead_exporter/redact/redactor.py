@@ -1,10 +1,11 @@
 """`Redactor`, the interface to all redaction."""
 
+import copy
 import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from playhead_exporter.redact.content import http
 from playhead_exporter.redact.content.binary import redact_binary
@@ -17,7 +18,9 @@ from playhead_exporter.redact.pseudonyms import PSEUDONYM, Pseudonyms, pseudonym
 from playhead_exporter.redact.rules import KINDS, Rules
 from playhead_exporter.redact.secrets.cache import CleanStrings
 from playhead_exporter.redact.secrets.detector import SecretDetector
+from playhead_exporter.redact.secrets.inbound import InboundDetector
 from playhead_exporter.redact.secrets.known_values import KnownSecrets
+from playhead_exporter.redact.secrets.names import Secrecy
 
 _T = TypeVar("_T")
 _MAX_PASSES = 6
@@ -46,7 +49,8 @@ class Redactor:
         clean = CleanStrings()
         self._known = KnownSecrets(clean.forget, edition)
         self._credentials = SecretDetector(self._known, edition)
-        self._rules = rules
+        self._rules, self._edition = rules, edition
+        self._inbound: Scanner | None = None
         self._personal = fields = None
         if rules:
             pseudonym = pseudonym or Pseudonyms(pseudonym_key())
@@ -66,6 +70,30 @@ class Redactor:
     def pseudonyms(self) -> frozenset[str]:
         """The pseudonyms issued so far, up to the first 10,000."""
         return frozenset(self._personal.issued) if self._personal else frozenset()
+
+    @property
+    def inbound(self) -> Self:
+        """This redactor, for what a replay hands to the program: variables, a request and rows.
+
+        It writes shaped markers, and keeps the payload of a signed value. It also takes names such
+        as `password_hash` for secret.
+        """
+        if self._edition is Edition.FIRST or self._scanner.ordinary is not None:
+            return self
+        if self._inbound is None:
+            ordinary, detector = self._scanner, InboundDetector(self._known, self._edition)
+            fields = ordinary.fields and FieldRedactor(ordinary.fields.personal, detector)
+            ordinary.clean.twin = clean = CleanStrings()
+            rules = detector, *ordinary.rules[1:]
+            self._inbound = Scanner(rules, detector, clean, fields, ordinary=ordinary)
+        twin = copy.copy(self)
+        twin._scanner = self._inbound
+        return twin
+
+    def secret(self, value: str) -> str:
+        """Redact a value that is known to be a secret, and remove it from later text too."""
+        self._scanner.credentials.learn(value)
+        return self.text(self._scanner.credentials.under_name(value, Secrecy.PASSWORD))
 
     def text(self, text: str) -> str:
         """Redact text. JSON in it stays valid and keeps its layout. Clean text is not copied."""

@@ -23,7 +23,7 @@ from dataclasses import dataclass, field
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from playhead.envelope.node import FORMAT, Kind, Shape
+from playhead.envelope.node import FORMAT, VERDICT, Kind, Shape
 from playhead.envelope.remarks import RemarkKind
 from playhead.envelope.values import Json
 
@@ -482,6 +482,13 @@ class CallScope(CallObserver, ABC):
         `source` is what is read, such as "time.time", and `function` names the code that reads it.
         `clock` says that the values are numbers that grow with time.
         """
+
+    def verdict(self, check: str, function: str, real: Callable[[], Json]) -> Json:
+        """Return the outcome of a signature's or password's `check`, which a replay cannot make."""
+        return self.read(VERDICT + check, function, real, clock=False)
+
+    def made_secret(self, secret: str) -> None:
+        """Report a new token or session key, which must not be stored wherever it goes."""
 
     @abstractmethod
     def remark(self, kind: RemarkKind, name: str, value: object) -> None:

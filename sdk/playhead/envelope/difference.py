@@ -20,6 +20,8 @@ _Alike = Callable[[str, Json], bool]
 
 _WORD = re.compile(r"\w+(?:[-.'@/]\w+)*|\s+|.", re.S)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Each process gives a secret another tag.
+_TAGGED, _UNTAGGED = re.compile(r"\[REDACTED:\w+-[0-9a-f]{8}-[\w-]+\]"), "[REDACTED:credentials]"
 _CONTEXT = 36
 _MAX_CHANGE_LENGTH = 160
 _MAX_CHANGES = 4
@@ -137,6 +139,8 @@ def printable(text: str) -> str:
 
 def _is_same(old: Json, new: Json, alike: _Alike | None) -> bool:
     if isinstance(old, str):
+        if isinstance(new, str) and old != new and "[REDACTED:" in old:
+            old, new = _TAGGED.sub(_UNTAGGED, old), _TAGGED.sub(_UNTAGGED, new)
         return old == new or (alike is not None and new is not ABSENT and alike(old, new))
     return type(old) is type(new) and repr(old) == repr(new)
 

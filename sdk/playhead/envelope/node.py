@@ -37,6 +37,9 @@ CONTEXT = "$context"
 UNFINISHED_UPLOAD = "[upload not finished]"
 """Stored in place of a streamed request body that the client did not finish sending."""
 
+VERDICT = "the verdict of "
+"""Begins the `source` of `Draws` that hold the outcomes of a signature's or password's check."""
+
 WOKE = ":woke"
 """A suffix for `Moment.site`. It marks when a task resumed, just after its sleep's timer fired."""
 

@@ -98,6 +98,12 @@ class NodeEvents(CallScope):
         except Exception as error:
             self.run.gap(error)
 
+    def made_secret(self, secret: str) -> None:
+        try:
+            self.run.redactor.inbound.secret(secret)
+        except Exception as error:
+            self.run.gap(error)
+
     def keep_file(self, state: FileState) -> None:
         """Record a file's state. It replaces an earlier state at the same position in the run."""
         redactor = self.run.redactor
@@ -117,7 +123,7 @@ class NodeEvents(CallScope):
     def store_variable(self, name: str, value: str | None) -> None:
         try:
             self.run.variables.add(name)
-            self._keep("variables", *self.run.redactor.data({name: value}).popitem())
+            self._keep("variables", *self.run.redactor.inbound.data({name: value}).popitem())
         except Exception as error:
             self.run.gap(error)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from playhead.boundary.database import Query
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.scope import Call
 from playhead.envelope.node import EXECUTING_KINDS, Node
@@ -36,6 +37,13 @@ class LiveCalls:
         state = self._state
         if isinstance(call.input, HttpRequest):
             require_credentials(state, call.input, captured)
+        elif isinstance(call.input, Query) and fake_secrets.has_placeholder(call.input):
+            problem = (
+                f"A call of {selector_prefix(captured.kind, captured.name)} is to run live, but it "
+                "holds a placeholder in place of a credential. Nothing was sent. Leave this query "
+                "stubbed: give `live` the selectors of the other queries."
+            )
+            state.reject_option(InvalidOptionError(problem), captured.kind)
         if (finding := state.external_finding()) is not None:
             state.diverge(finding)
         if isinstance(call.input, HttpRequest):

@@ -183,6 +183,15 @@ class ReplayedNode(ReplayScope, OpenNode):
     def hit_cache(self, origin: object) -> bool:
         return origin == self.run.id  # Another run's answers are never served.
 
+    def verdict(self, check: str, function: str, real: Callable[[], Json]) -> Json:
+        if self.is_live or not self.state.privacy.hides_anything:
+            return real()
+        self.state.matching.comparison.note_exempt(
+            f"{check} in {function}: the signature or password was not checked again, "
+            "and the recorded verdict was served"
+        )
+        return super().verdict(check, function, real)
+
     def spawn(self, name: str) -> Lane:
         self.state.schedule.concurrent = True
         return super().spawn(name)

@@ -15,9 +15,10 @@ from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.redaction import WITHHELD, Pseudonym, Redaction, joined, key_id, rules_named
 from playhead.replayer.divergence import Finding
 from playhead.replayer.matching.masks import fits_mask
-from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in, texts_in
+from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in, stored_in, texts_in
 from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 from playhead_exporter.redact import Edition, Redactor, Rules
+from playhead_exporter.redact.patterns import CachedProperty
 
 _WITHHELD = WITHHELD, b64encode(WITHHELD.encode()).decode()
 
@@ -31,7 +32,7 @@ class ReplayRedaction:
 
     def __init__(self, recording: Recording) -> None:
         attributes = recording.root.attributes
-        self.bindings = PseudonymBindings(recording)
+        self._recording, self.bindings = recording, PseudonymBindings(recording)
         is_original = not recording.foreign and recording.origin != "derived"
         self._edition = Edition.FIRST if recording.format == 1 and is_original else Edition.SECOND
         """The edition of the credential rules that the recording was last redacted with."""
@@ -57,6 +58,13 @@ class ReplayRedaction:
     @property
     def needs_key(self) -> bool:
         return self._key_id is not None
+
+    @CachedProperty
+    def hides_anything(self) -> bool:
+        """Whether the program may be given a marker, placeholder or pseudonym for a real value."""
+        nodes = (node for run in (self._recording, *self._recording.linked) for node in run.nodes)
+        texts = texts_in([(stored_in(node), node.variables) for node in nodes])
+        return any("[REDACTED:" in text or "redacted-" in text for text in texts)
 
     def was_withheld(self, recorded: Node) -> bool:
         """Whether part of a node's answer was not stored, because a redaction rule failed."""

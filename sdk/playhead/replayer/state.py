@@ -82,7 +82,7 @@ class ReplayState:
             child_setup, options, self.disk, overlay, self._refuse_access, self.is_in_a_child
         )
         self.entropy = ServedEntropy(recording, options.fresh_entropy)
-        self.variables = RecordedVariables(recording, bindings)
+        self.variables = RecordedVariables(recording, bindings, options)
         self.effects = StubEffects(recording, self.disk, bindings)
 
         # What has been found.

@@ -56,6 +56,13 @@ SERVERS = (
     *("django.core.handlers.asgi", "django.core.handlers.wsgi"),
 )
 
+# The modules that have a row in the two tables of `integrations/sign_in.py`.
+_CHECKS = (
+    *("jwt.algorithms", "jose.jws", "django.contrib.auth.hashers", "werkzeug.security"),
+    *("bcrypt", "passlib.context", "pwdlib"),
+)
+_TOKENS = ("secrets", "django.utils.crypto", "django.middleware.csrf")
+
 BUILT_IN = (
     Hook("httpx", "httpx", ".integrations.http.httpx:install"),
     Hook("httpx2", "httpx2", ".integrations.http.httpx:install"),
@@ -102,6 +109,10 @@ BUILT_IN = (
         "pydantic_settings",
         ".boundary.system.variables:install_for_pydantic_settings",
     ),
+    Hook("sign_in", "hmac", ".integrations.sign_in:install_for_hmac"),
+    Hook("sign_in", "argon2", ".integrations.sign_in:install_for_argon2"),
+    *(Hook("sign_in", module, ".integrations.sign_in:install_for_checks") for module in _CHECKS),
+    *(Hook("sign_in", module, ".integrations.sign_in:install_for_tokens") for module in _TOKENS),
     Hook("programs", "subprocess", ".integrations.programs.hooks:install", guards=True),
     Hook("programs", "uvloop", ".integrations.programs.uvloop:install", guards=True),
     _replay_guard("os", ".isolation.audit:install"),

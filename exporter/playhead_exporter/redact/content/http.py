@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus, unquote_plus
 
 from playhead_exporter.redact.content.scanner import Scanner
-from playhead_exporter.redact.markers import CREDENTIAL
+from playhead_exporter.redact.markers import CREDENTIAL, MARKER
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets.detector import SecretDetector
 from playhead_exporter.redact.secrets.names import Secrecy, secrecy_in_header, secrecy_in_query
@@ -45,7 +45,7 @@ def _by_name(name: str, value: str, credentials: SecretDetector) -> str:
     if secrecy is None:
         return value
     redacted = credentials.under_name(value, secrecy)
-    if secrecy is Secrecy.AUTHORIZATION and CREDENTIAL not in redacted:
+    if secrecy is Secrecy.AUTHORIZATION and not MARKER.search(redacted):
         return credentials.under_name(value, Secrecy.ALWAYS)  # an unknown scheme, or none
     return redacted
 

@@ -21,6 +21,7 @@ from playhead_exporter.redact.edits import (
 from playhead_exporter.redact.patterns import CachedProperty
 from playhead_exporter.redact.secrets.cache import CleanStrings
 from playhead_exporter.redact.secrets.detector import SecretDetector
+from playhead_exporter.redact.secrets.signed import payload_edits
 
 # Text inside this many layers of JSON strings is read as plain text, which bounds the work.
 _DEEPEST = 6
@@ -36,6 +37,8 @@ class Scanner:
     clean: CleanStrings
     fields: FieldRedactor | None = None
     depth: int = 0
+    ordinary: "Scanner | None" = None
+    """If this one writes shaped markers, the scanner for encoded content, where they cannot go."""
 
     def text(self, text: str) -> str:
         clean = self.clean.strings
@@ -69,6 +72,8 @@ class Scanner:
 
     def overwrite(self, data: bytes) -> bytes:
         """Redact bytes without changing their length, since their format may rely on offsets."""
+        if self.ordinary is not None:
+            return self.ordinary.overwrite(data)
         text = data.decode("latin-1")
         edits = []
         for start, end, replacement in self.find_plain(text):
@@ -104,7 +109,12 @@ class Scanner:
         edits: list[Edit] = []
         for rule in self.rules:
             edits += rule.find(text)
+        if self.depth < _DEEPEST:
+            edits += payload_edits(text, self._in_payload)
         return merge_edits(edits) if edits else edits
+
+    def _in_payload(self, text: str) -> str:
+        return replace(self.ordinary or self, depth=self.depth + 1).text(text)
 
     @CachedProperty
     def _inner(self) -> "Scanner":

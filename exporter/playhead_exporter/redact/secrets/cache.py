@@ -16,9 +16,13 @@ class CleanStrings:
     """
 
     def __init__(self) -> None:
+        self.twin: CleanStrings | None = None
+        """The cache of another scanner that knows the same secrets, and so forgets at once."""
         self.forget()
 
     def forget(self) -> None:
+        if self.twin is not None:
+            self.twin.forget()
         self.strings: set[str] = set()
         self.keys: set[str] = set()  # Clean keys that do not name a secret.
         # Headers whose secrets have been learnt, and headers that are clean.

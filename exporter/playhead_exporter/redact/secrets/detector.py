@@ -8,9 +8,9 @@ from typing import Any
 
 from playhead_exporter.redact.editions import Edition
 from playhead_exporter.redact.edits import Edit, apply_edits, merge_edits
-from playhead_exporter.redact.markers import CREDENTIAL, ENCODED_MARKER
+from playhead_exporter.redact.markers import CREDENTIAL, ENCODED_MARKER, SHAPED_MARKER
 from playhead_exporter.redact.patterns import Pattern
-from playhead_exporter.redact.secrets import token_patterns
+from playhead_exporter.redact.secrets import signed, token_patterns
 from playhead_exporter.redact.secrets.assignments import ASSIGNMENT_CUES, find_assignments
 from playhead_exporter.redact.secrets.blobs import without_blobs
 from playhead_exporter.redact.secrets.clients import find_in_argv, find_in_input
@@ -62,14 +62,21 @@ class SecretDetector:
         hashed = b""
         if len(text) in _WORTH_HASHING:
             hashed = sha256(text.encode("utf-8", "surrogatepass")).digest() + bytes([self._edition])
-        edits = [] if hashed in _clean_hashes else list(self._search(text))
+        edits = [] if hashed in _clean_hashes else self._unknown_in(text)
         if hashed and not edits:
             if len(_clean_hashes) >= _MAX_HASHES:
                 _clean_hashes.clear()
             _clean_hashes.add(hashed)
         if self._known.is_in(text):
-            edits += (Edit(start, end, CREDENTIAL) for start, end in self._known.find(text))
+            spans = list(self._known.find(text))
+            edits += (Edit(*span, self._replacement(text[slice(*span)])) for span in spans)
         return edits
+
+    def _unknown_in(self, text: str) -> list[Edit]:
+        edits = list(self._search(signed.without_unsigned_values(text)))
+        if "[REDACTED:" not in text:
+            return edits
+        return [edit for edit in edits if not SHAPED_MARKER.re.search(text, edit.start, edit.end)]
 
     def _search(self, text: str) -> Iterator[Edit]:
         """Yield edits for secrets recognised by their form or context, not by being seen before."""
@@ -77,8 +84,11 @@ class SecretDetector:
             for match in ENCODED_MARKER.re.finditer(text):
                 yield Edit(*match.span(), f"[REDACTED:{match[1] or match[2]}]")
         shortened, original = without_blobs(text)
-        for start, end in token_patterns.find_tokens(shortened):
-            yield Edit(original(start), original(end), CREDENTIAL)
+        tokens = list(token_patterns.find_tokens(shortened))
+        tokens += () if self._is_first else token_patterns.find_hashes(shortened)
+        for start, end in tokens:
+            start, end = original(start), original(end)
+            yield Edit(start, end, self._replacement(text[start:end]))
         for start, end in token_patterns.find_schemes(shortened):
             yield self._removed(text, original(start), original(end), Secrecy.ALWAYS)
         # Unlike str.lower(), this keeps every position.
@@ -112,10 +122,18 @@ class SecretDetector:
         edits = (self._removed(text, *span, Secrecy.PASSWORD) for span in spans)
         return apply_edits(text, merge_edits(edits))
 
+    def learn(self, secret: str) -> None:
+        """Remove a credential from later text."""
+        self._known.learn(secret)
+
     def under_name(self, value: str, secrecy: Secrecy) -> str:
         """Redact the secret parts of a value whose name suggests a secret to degree `secrecy`."""
         parts = secret_parts(value, secrecy)
-        edits = [self._removed(value, start, end, secrecy) for start, end in parts]
+        edits = [
+            self._removed(value, start, end, secrecy)
+            for start, end in parts
+            if not SHAPED_MARKER.re.search(value, start, end)  # Its secret parts are gone.
+        ]
         return apply_edits(value, edits)
 
     def _removed(self, text: str, start: int, end: int, secrecy: Secrecy) -> Edit:
@@ -127,4 +145,7 @@ class SecretDetector:
             password := token_patterns.basic_password(secret)
         ):
             self._known.learn(password)
-        return Edit(start, end, CREDENTIAL)
+        return Edit(start, end, self._replacement(secret))
+
+    def _replacement(self, secret: str) -> str:
+        return CREDENTIAL

@@ -14,7 +14,7 @@ from playhead_exporter.redact.secrets.token_patterns import find_schemes
 from playhead_exporter.redact.secrets.typed import typed_secrets
 from playhead_exporter.redact.secrets.values import is_unusual, secret_parts
 
-_MAX_VALUES = 256
+_MAX_VALUES, _MAX_KEPT = 256, 64
 _LONGEST_VALUE = 8192
 
 # The environment as it was last read, and the secrets in it.
@@ -38,6 +38,8 @@ class KnownSecrets:
         self._environment: tuple[str, ...] = ()
         self._from_environment: tuple[str, ...] = ()
         self._learnt: dict[str, tuple[str, ...]] = {}
+        self._kept: set[str] = set()
+        """The first credentials of a request, which the many secrets in a result do not evict."""
         self._spellings: tuple[str, ...] = ()
 
     def refresh(self) -> None:
@@ -64,15 +66,27 @@ class KnownSecrets:
             self._publish()
             self._environment = values
 
-    def learn(self, value: str) -> None:
-        if value in self._learnt or len(value) > _LONGEST_VALUE:
+    def learn(self, value: str, *, is_certain: bool = False) -> None:
+        """Remember a secret. Unless `is_certain`, not if it could well be ordinary text."""
+        if len(value) > _LONGEST_VALUE or (value in self._learnt and not is_certain):
             return
-        if "REDACTED" in value or not is_unusual(value):
+        if "REDACTED" in value or not (is_certain or is_unusual(value)):
+            return
+        self._add(value, _spellings(value), is_kept=is_certain)
+
+    def learn_hash(self, digits: str) -> None:
+        """Remember the hash of a secret, which may be written in hexadecimal or as bytes."""
+        self._add(digits, (digits, bytes.fromhex(digits).decode("latin-1")), is_kept=True)
+
+    def _add(self, value: str, spellings: tuple[str, ...], *, is_kept: bool) -> None:
+        if is_kept and len(self._kept) < _MAX_KEPT:
+            self._kept.add(value)
+        if value in self._learnt:
             return
         with self._lock:
-            self._learnt[value] = _spellings(value)
+            self._learnt[value] = spellings
             if len(self._learnt) > _MAX_VALUES:
-                del self._learnt[next(iter(self._learnt))]
+                del self._learnt[next(each for each in self._learnt if each not in self._kept)]
             self._publish()
 
     def is_in(self, text: str) -> bool:

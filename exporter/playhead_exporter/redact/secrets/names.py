@@ -68,7 +68,9 @@ _CARD_CODE = Pattern(
     r"(?i)(?:cv[vcn]2?(?:[_ -]?(?:code|number))?|(?:security|card)[_ -]?code"
     r"|card[_ -]?verification[_ -]?(?:code|value))\Z"
 )
-_MORE_SECRETS = Pattern(r"(?i)(?:client[_-]?key[_-]?data|dockerconfigjson|sshpass|requirepass)\Z")
+_MORE_SECRETS = Pattern(
+    r"(?i)(?:client[_-]?key[_-]?data|dockerconfigjson|sshpass|requirepass|_auth_user_hash)\Z"
+)
 _QUERY_NAMES = _set("key sig signature x-amz-signature x-goog-signature")
 _OPAQUE_QUERY_NAMES = _set("code jsessionid phpsessid")
 

@@ -91,7 +91,31 @@ _IN_CONTEXT = (
     _within("/bot", r"(\d{5,12}(?::|%3[Aa])[\w-]{16,})"),  # Telegram
 )
 
-TOKEN_CUES = tuple(literal for literal, _ in (*_KEYS, *_IN_CONTEXT))
+_HASH = r"[\w./+=$,-]"
+_HASHES = (
+    # As Django and Werkzeug write them, then as `crypt`, passlib and argon2 do.
+    _key("pbkdf2_", rf"sha\d+\$\d+\${_HASH}{{20,}}"),
+    _key("pbkdf2:", rf"sha\d+(?::\d+)?\${_HASH}{{20,}}"),
+    _key("scrypt", rf"(?::\d+:\d+:\d+|\$\d+)\${_HASH}{{20,}}"),
+    _key("bcrypt", rf"(?:_sha256)?\$\$2{_HASH}{{50,}}"),
+    _key("argon2$", rf"argon2{_HASH}{{30,}}"),
+    _key("md5$", r"\w+\$[0-9a-f]{32}"),
+    _within("$2", r"[abxy]?\$\d\d\$[\w./]{53}"),
+    *(
+        _within(f"${name}", rf"[\w-]*\${_HASH}{{30,}}")
+        for name in ("argon2", "scrypt", "pbkdf2", "bcrypt-")
+    ),
+    *(_within(f"${name}$", rf"{_HASH}+\$[\w./]{{43,}}") for name in "56y"),
+    # Django's sessions, and what they hold of the user's password, in JSON or in a pickle.
+    _key(".eJ", r"[\w-]++:[0-9A-Za-z]{6}:[\w-]{43}(?![\w-])")._replace(literal=":"),
+    *(
+        _key(opening, r"[\w-]*+:[0-9A-Za-z]{6}:[\w-]{43}(?![\w-])")._replace(literal=":")
+        for opening in ("eyJ", "e30")
+    ),
+    _within("_auth_user_hash", r"(?s:.{1,24}?)([0-9a-f]{64})(?![0-9a-f])"),
+)
+
+TOKEN_CUES = tuple(literal for literal, _ in (*_KEYS, *_IN_CONTEXT, *_HASHES))
 
 _SHORTEST_KEY = 12
 _LONG_RUN = b"a" * _SHORTEST_KEY
@@ -100,6 +124,7 @@ _KEY_CHARACTERS = bytes(
     ord("a") if chr(code).isalnum() or chr(code) in "_-~" else ord(" ") for code in range(256)
 )
 _BASE64 = Pattern(r"[\w+/-]*")
+_SIGNED_AT = Pattern(r":[0-9A-Za-z]{6}:")
 
 _BEARER = Pattern(r"(?:earer|EARER)(?<=[Bb].{5})(?: +|%20)([\w.~+/|-]{7,}[\w+/-]=*)")
 _BASIC = Pattern(r"Basic +([A-Za-z0-9+/]{6,}={0,2})")
@@ -126,6 +151,14 @@ def find_tokens(text: str) -> Iterator[tuple[int, int]]:
             for match in pattern.re.finditer(text):
                 if not _is_inside_base64(text, *match.span()):
                     yield match.span()
+
+
+def find_hashes(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each password hash, and of each of Django's signed sessions."""
+    if "$" in text or "_auth_user_hash" in text or _SIGNED_AT.re.search(text):
+        for literal, pattern in _HASHES:
+            for match in pattern.re.finditer(text) if literal in text else ():
+                yield match.span(match.lastindex or 0)
 
 
 def _is_inside_base64(text: str, start: int, end: int) -> bool:

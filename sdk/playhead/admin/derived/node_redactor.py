@@ -14,10 +14,12 @@ from playhead.envelope import values
 from playhead.envelope.files import FileState
 from playhead.envelope.node import GENERATOR_SHAPES, Draws, Node, Printed
 from playhead.envelope.remarks import Remark
+from playhead.envelope.statements import statement_of
 from playhead.envelope.values import Json
 from playhead.recorder.capture.http_response import ResponseCollector
 from playhead.recorder.capture.output import Output
 from playhead.recorder.capture.process_output import ProcessCollector
+from playhead.recorder.capture.query import redact_query
 from playhead.recorder.files import file_contents
 from playhead.recorder.spans import codec
 from playhead_exporter.collect.redaction import SpanRedactor
@@ -67,6 +69,10 @@ class NodeRedactor:
 
     def _call(self, node: Node) -> tuple[str, Json]:
         redactor, data = self._redactor, node.input_data
+        if node.kind == "db" and (statement := statement_of(node)):
+            system = node.attributes.get(semconv.DB_SYSTEM_NAME, "")
+            data = redact_query(system, statement, data.get("parameters"), redactor)
+            return redactor.text(node.name), data
         if node.shape != "exchange" or not isinstance(data, dict):
             return redactor.text(node.name), redactor.data(data)
         # Redact each part alone, so that no field rule matches our own keys `path` and `body`.

@@ -49,6 +49,7 @@ _ROLES = {
     **dict.fromkeys(("rq", "celery.canvas", "celery.app.task"), _Role.DELEGATE),
     "kombu.utils.uuid": _Role.RELAY,
     "smolagents.local_python_executor": _Role.DELEGATE,  # It runs the code that a model wrote.
+    **dict.fromkeys(("jwt.api_jwt", "jose.jwt", "itsdangerous.timed"), _Role.DELEGATE),  # Expiry.
     **dict.fromkeys(_VALIDATORS, _Role.DELEGATE),
 }
 _SINCE_FORMAT_2 = ("redis", "rq", "celery")

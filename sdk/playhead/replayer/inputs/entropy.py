@@ -6,9 +6,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 
 from playhead.boundary.system.files import TEMPORARY_NAMES
+from playhead.envelope.node import VERDICT
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.recorder.lock import process_lock
+
+# The libraries that read the clock to see whether the run's token has expired.
+_TOKEN_CLOCKS = ("jwt", "jose", "itsdangerous")
 
 
 class ServedEntropy:
@@ -45,7 +49,8 @@ class ServedEntropy:
     ) -> Json:
         """Return the next value recorded for this node and lane or, if none is left, `real()`."""
         # What a person typed is the input of the run, and a file's name says which file it is.
-        if self._fresh and source not in ("input", TEMPORARY_NAMES):
+        is_input = source in ("input", TEMPORARY_NAMES) or source.startswith(VERDICT)
+        if self._fresh and not is_input and function not in _TOKEN_CLOCKS:
             return real()
         with self._lock:
             lanes = self._values.get((node_id, source, function), {})

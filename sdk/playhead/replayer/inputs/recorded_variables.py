@@ -8,9 +8,12 @@ from typing import Any
 
 from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.envelope.recording import Recording
+from playhead.envelope.values import Json
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 from playhead.replayer.network.api_keys import PLACEHOLDER
+from playhead.replayer.network.placeholders import secrets_by_tag, with_placeholders
+from playhead.replayer.options import Options
 from playhead_exporter.redact import MARKER, Redactor
 
 _HOST = r"(?P<host>\[[0-9a-f:]+\]|[\w.-]+)"
@@ -26,7 +29,7 @@ _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 
 
 class RecordedVariables:
-    def __init__(self, recording: Recording, bindings: PseudonymBindings) -> None:
+    def __init__(self, recording: Recording, bindings: PseudonymBindings, options: Options) -> None:
         self.recorded: dict[str, str | None] = {}
         startup = (node for run in recording.startup_runs for node in run.nodes)
         for node in reversed((*recording.nodes, *startup)):
@@ -34,6 +37,10 @@ class RecordedVariables:
         self.served: dict[str, str] = {}
         self.differences: list[str] = []
         self._bindings, self._read = bindings, set[str]()
+        self._own: dict[str, str] | None = None
+        # A stranger's recording could otherwise have a secret of this machine sent out.
+        reaches_out = options.live or options.fallback or options.allow_hosts
+        self._lends_secrets = recording.trusted or not reaches_out
         self._addresses: dict[tuple[str, int | None], str] = {}
 
     def read(self, name: str, redactor: Redactor) -> None:
@@ -45,14 +52,28 @@ class RecordedVariables:
             recorded, now = self.recorded[name], os.environ.get(name)
         if now is None:
             if recorded is not None:
-                value = self._bindings.restore(recorded)
+                value = with_placeholders(self._bindings.restore(recorded), {}, name)
                 self._serve(name, MARKER.sub(f"{PLACEHOLDER}-{name}", value))
         elif now != PLACEHOLDER:
-            now = self._bindings.apply(redactor.data({name: now}).popitem()[1])
+            now = self._bindings.apply(redactor.inbound.data({name: now}).popitem()[1])
             if recorded is None:
                 self.differences.append(f"The variable {name} was not set in the recording.")
             elif not fits_mask(recorded, now):
                 self.differences.append(f"The variable {name} differs from the recording.")
+
+    def with_secrets(self, data: Json) -> Json:
+        """Return a recorded request or result, with a placeholder for each of its secrets.
+
+        A secret that was also in a variable gets the value that the variable has here, if it is
+        set, so that the two are still equal.
+        """
+        if self._own is None:
+            self._own = {}
+            with inside(NULL_SCOPE):
+                for name, stored in self.recorded.items() if self._lends_secrets else ():
+                    if stored and name not in self.served and (now := os.environ.get(name)):
+                        self._own |= secrets_by_tag(stored, now)
+        return with_placeholders(data, self._own)
 
     def _serve(self, name: str, value: str) -> None:
         # Not with `putenv`: native code and child programs must not find it.

@@ -12,11 +12,14 @@ from typing import Any
 from urllib.parse import unquote, unquote_plus
 
 import playhead_semconv as semconv
+from playhead.boundary.database import Query
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.patches import Patches
+from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.replayer.matching.pseudonym_alignment import texts_in
 from playhead.replayer.network.api_keys import PLACEHOLDER
+from playhead.replayer.network.placeholders import unmasked
 from playhead_exporter.redact import MARKER
 from playhead_exporter.redact.secrets.names import secrecy_in_query
 
@@ -40,7 +43,7 @@ def install_for_botocore(patches: Patches, auth: ModuleType) -> None:
 
     @patches.around(auth.SigV4Auth, "signature")
     def signature(original: Any, signer: Any, *args: Any, **kwargs: Any) -> Any:
-        made, key = original(signer, *args, **kwargs), str(signer.credentials.secret_key)
+        made, key = original(signer, *args, **kwargs), unmasked(str(signer.credentials.secret_key))
         if MARKER.search(key) or PLACEHOLDER in key:
             _signatures.append((made, key))
         return made
@@ -55,13 +58,19 @@ def missing_variable(request: HttpRequest) -> str | None:
     """Return the name of the unset variable for which a request carries a placeholder."""
     held = [(place, text) for place, text in _credentials(request) if PLACEHOLDER in text]
     for text in texts_in([[text for _, text in held], _decoded(request.url), request.body()]):
-        if named := _NAMED_PLACEHOLDER.search(text):
+        if named := _NAMED_PLACEHOLDER.search(unmasked(text)):
             return named[1]
     for place, text in held:
         if text.startswith(("AWS4", "X-Amz-Credential")):
             return "AWS_ACCESS_KEY_ID"
         return _KEY_VARIABLES.get(place, f"the API key in {place}")
     return None
+
+
+def has_placeholder(query: Query) -> bool:
+    """Return whether a query holds a placeholder, which a real database would store or look up."""
+    given = [query.statement, values.encode(query.read_parameters())]
+    return any(unmasked(text) != text for text in texts_in(given))
 
 
 def marker_sources(nodes: Sequence[Node], place: str) -> list[Node]:
@@ -105,5 +114,5 @@ def _credentials(request: HttpRequest) -> Iterator[tuple[str, str]]:
 
 
 def _decoded(text: str) -> str:
-    """Undo percent-encoding twice, since a URL inside another is encoded twice."""
-    return unquote(unquote(text))
+    """Undo percent-encoding twice, as in a URL inside another, and reveal the placeholders."""
+    return unmasked(unquote(unquote(text)))

@@ -226,7 +226,10 @@ class RecordedStub:
 
     def _decode(self, data: Json, rebuild: Callable[[Any], Any] | None) -> Any:
         try:
-            value = values.decode(self._bindings.restore(data), imports=self.recorded.trusted)
+            data = self._bindings.restore(data)
+            if self.recorded.kind == "db":
+                data = self._state.variables.with_secrets(data)
+            value = values.decode(data, imports=self.recorded.trusted)
             return value if rebuild is None else rebuild(value)
         except Exception as error:
             self._cannot_serve(f"Its recorded output cannot be rebuilt. {error}")
