@@ -93,7 +93,7 @@ class Redactor:
     def secret(self, value: str) -> str:
         """Redact a value that is known to be a secret, and remove it from later text too."""
         self._scanner.credentials.learn(value)
-        return self.text(self._scanner.credentials.under_name(value, Secrecy.PASSWORD))
+        return self.text(self._scanner.credentials.under_name(value, Secrecy.ALWAYS))
 
     def text(self, text: str) -> str:
         """Redact text. JSON in it stays valid and keeps its layout. Clean text is not copied."""

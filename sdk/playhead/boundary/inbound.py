@@ -42,7 +42,7 @@ class InboundReplay(NamedTuple):
     """What is needed to hand a recorded request or job to the application again."""
 
     nodes: tuple[Node, ...]
-    """The recorded nodes. The first is the root."""
+    """The recorded nodes. The first is the root, with placeholders in its input."""
     begin: Callable[[], CallScope]
     """Opens the run's root, and returns it. Call it after the application's start-up."""
     run_end: Waitable

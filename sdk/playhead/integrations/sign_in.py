@@ -124,8 +124,9 @@ def _generator(is_general: bool, original: Callable[..., Any]) -> Callable[..., 
     def generate(*args: Any, **kwargs: Any) -> Any:
         token = original(*args, **kwargs)
         node = active_node()
-        is_token = node is not None and type(token) is str and len(token) >= _SHORTEST_TOKEN
-        if node and is_token and (not is_general or callers.is_called_by_the_application()):
+        if node is None or not node.executes or len(token) < _SHORTEST_TOKEN:
+            return token
+        if not is_general or callers.is_called_by_the_application():
             node.made_secret(token)
         return token
 

@@ -100,7 +100,8 @@ class NodeEvents(CallScope):
 
     def made_secret(self, secret: str) -> None:
         try:
-            self.run.redactor.inbound.secret(secret)
+            if self.run.background is not None:  # Only a request or a job signs anyone in.
+                self.run.redactor.inbound.secret(secret)
         except Exception as error:
             self.run.gap(error)
 

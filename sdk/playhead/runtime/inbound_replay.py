@@ -13,6 +13,7 @@ import playhead_semconv as semconv
 from playhead.boundary import seam
 from playhead.boundary.inbound import AsRecorded, InboundReplay
 from playhead.boundary.scope import Call, CallScope
+from playhead.envelope.node import replace_fields
 from playhead.envelope.recording import Recording
 from playhead.replayer.replayer import Replayer
 from playhead.runtime import entry_points
@@ -93,4 +94,6 @@ def hand_over(replayer: Replayer, app: Callable[..., Any]) -> Any:
         return node
 
     replay = pkgutil.resolve_name(DRIVERS[protocol])
-    return replay(app, InboundReplay(state.recording.nodes, begin, state.run_end()))
+    given = state.variables.with_secrets(root.input_data, state.run.redactor)
+    served = replace_fields(root, input_data=given)
+    return replay(app, InboundReplay((served, *state.recording.nodes[1:]), begin, state.run_end()))

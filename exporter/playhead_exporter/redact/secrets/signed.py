@@ -34,7 +34,7 @@ def unsigned_values(text: str) -> Iterator[tuple[int, int]]:
 
 def without_unsigned_values(text: str) -> str:
     """Return `text` with asterisks over each of `unsigned_values`, for the rules to pass over."""
-    pieces, position = [], 0
+    pieces, position = list[str](), 0
     for start, end in unsigned_values(text):
         pieces += text[position:start], "*" * (end - start)
         position = end

@@ -83,13 +83,24 @@ class Exchange(ABC):
 def recorded_request(root: Node) -> InboundRequest:
     """Return the request that a run's root holds."""
     stored: dict[str, Any] = root.input
-    body = stored["body"]
-    body = body.encode("utf-8", "surrogatepass") if isinstance(body, str) else body
+    body = b"".join(
+        piece.encode("utf-8", "surrogatepass") if isinstance(piece, str) else piece
+        for piece in _as_list(stored["body"])
+    )
     headers = [
         (name, str(len(body)) if name == "content-length" else value)
-        for name, values in stored["headers"].items()
-        for value in (values if isinstance(values, list) else [values])
+        for name, value in _pairs(stored["headers"])
     ]
+    if cookies := _pairs(stored.get("cookies", {})):
+        headers.append(("cookie", "; ".join(f"{k}={v}" if k else v for k, v in cookies)))
     return InboundRequest(
         stored["method"], stored["path"], stored["query"], headers, body, stored["connection"]
     )
+
+
+def _pairs(by_name: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(name, value) for name, values in by_name.items() for value in _as_list(values)]
+
+
+def _as_list(stored: Any) -> list[Any]:
+    return stored if isinstance(stored, list) else [stored]

@@ -164,6 +164,12 @@ class RequestNode(OpenNode):
             fill.add_value(source, function, value)
         super().remember(source, function, value)
 
+    def made_secret(self, secret: str) -> None:
+        if self.root.captured is _NOT_CAPTURED["agent"]:
+            self.root.new_secrets.append(secret)
+        else:
+            super().made_secret(secret)
+
     def fill_cache(self, compute: Callable[[], Any]) -> tuple[Any, object]:
         if self.run.is_tentative and self.run.is_full:
             return compute(), None
@@ -223,6 +229,8 @@ class RequestRoot(RequestNode):
         super().__init__(owner, run, None, call, _NOT_CAPTURED["agent"])
         self.startup, self._inbound, self.site = startup, inbound, ""
         self._timer: threading.Timer | None = None
+        self.new_secrets: list[str] = []
+        """The tokens that the application made before the request was captured."""
         self.start_ns, self.start = time_ns(), run.clock.stamp()
 
     @property
@@ -245,6 +253,9 @@ class RequestRoot(RequestNode):
                 self.run.gap(error)
             else:
                 self.replace_input(call)
+            for secret in tuple(self.new_secrets):
+                OpenNode.made_secret(self, secret)
+            self.new_secrets.clear()
 
     def keep(self) -> None:
         """Store the run, which has turned out to call a model, a tool or an agent."""

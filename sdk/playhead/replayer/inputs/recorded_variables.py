@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import partial
 from typing import Any
 
 from playhead.boundary.scope import NULL_SCOPE, inside
@@ -12,9 +13,10 @@ from playhead.envelope.values import Json
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 from playhead.replayer.network.api_keys import PLACEHOLDER
-from playhead.replayer.network.placeholders import secrets_by_tag, with_placeholders
+from playhead.replayer.network.placeholders import fake_secret, fill_markers, secrets_by_tag
 from playhead.replayer.options import Options
 from playhead_exporter.redact import MARKER, Redactor
+from playhead_exporter.redact.secrets.placeholders import placeholder
 
 _HOST = r"(?P<host>\[[0-9a-f:]+\]|[\w.-]+)"
 _ADDRESSES = (
@@ -52,7 +54,8 @@ class RecordedVariables:
             recorded, now = self.recorded[name], os.environ.get(name)
         if now is None:
             if recorded is not None:
-                value = with_placeholders(self._bindings.restore(recorded), {}, name)
+                value = self._bindings.restore(recorded)
+                value = fill_markers(value, partial(fake_secret, variable=name))
                 self._serve(name, MARKER.sub(f"{PLACEHOLDER}-{name}", value))
         elif now != PLACEHOLDER:
             now = self._bindings.apply(redactor.inbound.data({name: now}).popitem()[1])
@@ -61,11 +64,11 @@ class RecordedVariables:
             elif not fits_mask(recorded, now):
                 self.differences.append(f"The variable {name} differs from the recording.")
 
-    def with_secrets(self, data: Json) -> Json:
+    def with_secrets(self, data: Json, redactor: Redactor) -> Json:
         """Return a recorded request or result, with a placeholder for each of its secrets.
 
         A secret that was also in a variable gets the value that the variable has here, if it is
-        set, so that the two are still equal.
+        set, so that the two are still equal. `redactor` learns them, as the recording's did.
         """
         if self._own is None:
             self._own = {}
@@ -73,7 +76,15 @@ class RecordedVariables:
                 for name, stored in self.recorded.items() if self._lends_secrets else ():
                     if stored and name not in self.served and (now := os.environ.get(name)):
                         self._own |= secrets_by_tag(stored, now)
-        return with_placeholders(data, self._own)
+        own = self._own
+
+        def stand_in(marker: re.Match[str]) -> str:
+            tag = marker["tag"]
+            secret = placeholder(marker, own[tag]) if tag in own else fake_secret(marker)
+            redactor.inbound.secret(secret)
+            return secret
+
+        return fill_markers(data, stand_in)
 
     def _serve(self, name: str, value: str) -> None:
         # Not with `putenv`: native code and child programs must not find it.

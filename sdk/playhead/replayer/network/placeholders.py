@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable
 from functools import partial
 
 from playhead.envelope.values import Json
@@ -20,24 +20,24 @@ _served: dict[str, str] = {}
 """Each placeholder that this process has handed out, with its variable's name if it has one."""
 
 
-def with_placeholders(data: Json, own: Mapping[str, str], variable: str = "") -> Json:
-    """Return stored data with a placeholder for each shaped marker, or `own[its tag]` if given."""
+def fill_markers(data: Json, stand_in: Callable[[re.Match[str]], str]) -> Json:
+    """Return stored data with `stand_in(marker)` in the place of each shaped marker."""
     if isinstance(data, str):
         if "[REDACTED:" not in data:
             return data
-        fill = partial(_SHAPED.sub, partial(_stand_in, own, variable))
+        fill = partial(_SHAPED.sub, stand_in)
         return fill(_BASIC.sub(lambda found: b64encode(fill(found[0]).encode()).decode(), data))
-    again = partial(with_placeholders, own=own, variable=variable)
     if isinstance(data, list):
-        return list(map(again, data))
+        return [fill_markers(item, stand_in) for item in data]
     if isinstance(data, dict):
-        return {again(key): again(member) for key, member in data.items()}
+        return {fill_markers(k, stand_in): fill_markers(v, stand_in) for k, v in data.items()}
     return data
 
 
-def _stand_in(own: Mapping[str, str], variable: str, marker: re.Match[str]) -> str:
-    text = placeholder(marker, own.get(marker["tag"]))
-    if marker["tag"] not in own and len(_served) < _MAX_REMEMBERED:
+def fake_secret(marker: re.Match[str], variable: str = "") -> str:
+    """Return the placeholder for a marker, and remember it so that it is never sent."""
+    text = placeholder(marker)
+    if len(_served) < _MAX_REMEMBERED:
         _served[text] = variable or _served.get(text, "")
     return text
 

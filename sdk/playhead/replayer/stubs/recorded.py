@@ -228,7 +228,7 @@ class RecordedStub:
         try:
             data = self._bindings.restore(data)
             if self.recorded.kind == "db":
-                data = self._state.variables.with_secrets(data)
+                data = self._state.variables.with_secrets(data, self._node.run.redactor)
             value = values.decode(data, imports=self.recorded.trusted)
             return value if rebuild is None else rebuild(value)
         except Exception as error:
