@@ -36,7 +36,9 @@ class ReplayedTest(Replay):
         self._ended = False
         self._files: Mapping[str, bytes | None] | None = None
         is_a_command = kept.command or semconv.RUN_COMMAND in recording.root.attributes
-        may_restart = is_a_command or is_a_turn or self._may_restart_for_seed
+        may_restart = (
+            is_a_command or recording.is_inbound or is_a_turn or self._may_restart_for_seed
+        )
         self._fixtures_fakes = fakes.active_patches() if may_restart else {}
 
     @property
@@ -46,7 +48,7 @@ class ReplayedTest(Replay):
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
         with self._kept.in_place():
-            function = function or entry_points.find(self.recording)
+            function = function or self.entry_point()
         return super().run(function)
 
     def rerun(self) -> Any:
@@ -94,7 +96,13 @@ class ReplayedTest(Replay):
         return [label for key, label in fakes.active_patches().items() if key not in spared]
 
     def _require_no_fakes(self) -> None:
-        if labels := self._fakes_lost_on_restart():
+        if (labels := self._fakes_lost_on_restart()) and self.recording.is_inbound:
+            raise PlayheadError(
+                f"This test replaces {first_few(labels, 3)}, but rerun() starts the application in "
+                "a process of its own, which would use the real thing. Nothing was run. Call run() "
+                "in place of rerun()."
+            )
+        if labels:
             raise PlayheadError(
                 f"This test replaces {first_few(labels, 3)}, but its recording is a whole command, "
                 "which runs in a process of its own and would use the real thing. Nothing was run. "

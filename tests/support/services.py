@@ -69,3 +69,8 @@ def serving(*arguments, flags=("--per-request",), env=None):
 def _is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def text_of(recording):
+    """All that a run and its linked runs hold, as text to search."""
+    return repr([vars(node) for run in (recording, *recording.linked) for node in run.nodes])

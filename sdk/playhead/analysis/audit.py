@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from playhead.analysis.links.check import Links, check_links
-from playhead.envelope.recording import Recording
+from playhead.envelope.recording import STARTUP_ROOT, Recording
 from playhead.envelope.truncate import first_few
 from playhead.process.replay_command import replay_command
 from playhead.replayer.options import Options
@@ -146,7 +146,7 @@ def audit(
                 _require_verified(each.signer, report)
         if links:
             linked |= {each.id: check_links(each) for each in (recording, *recording.linked)}
-        if execute is not None:
+        if execute is not None and (refs or recording.form != STARTUP_ROOT):
             executions.append(execute(replayed))
     return Audit(
         linked if links else None,
@@ -197,7 +197,9 @@ def _signed_runs(
                 yield str(error)
 
 
-def replay_run(recording: Recording, command: Sequence[str], stdout: int) -> Execution:
+def replay_run(
+    recording: Recording, command: Sequence[str], app: str | None, stdout: int
+) -> Execution:
     """Replay a run strictly in a child process whose output goes to the descriptor `stdout`.
 
     Without `command`, the recorded command is run, provided that the recording is trusted.
@@ -205,10 +207,10 @@ def replay_run(recording: Recording, command: Sequence[str], stdout: int) -> Exe
     if (reason := _why_not_replayable(recording, command)) is not None:
         return Execution(recording.id, "not_replayable", reason, recording.digest)
     try:
-        replayed = replay_command(recording, Options(as_flags=True), command, stdout)
+        replayed = replay_command(recording, Options(app=app, as_flags=True), command, stdout)
     except PlayheadError as error:
         detail = str(error)
-        if isinstance(error, CannotRunError):
+        if isinstance(error, CannotRunError) and not recording.is_inbound:
             detail = detail.partition(" Call it yourself")[0] + (
                 " Name the command: `playhead verify --replay -- python app.py`."
             )

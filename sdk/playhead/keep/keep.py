@@ -46,6 +46,7 @@ def keep_runs(
     log: Logs,
     command: Sequence[str],
     *,
+    app: str | None,
     redact: Rules | None,
     trusting: bool,
     force: bool,
@@ -53,7 +54,7 @@ def keep_runs(
     """Write a group's turns as one recording and one test called `name`. Writes all or nothing.
 
     `redact` adds to the built-in kinds of personal data, and None keeps the run unredacted.
-    `trusting` allows adding other people's keys to `playhead.keys`.
+    `trusting` allows adding other people's keys to `playhead.keys`. `app` is as for `replay()`.
     """
     if not name.strip():
         raise PlayheadError("NAME is empty. Name the incident, as in `playhead keep last refund`.")
@@ -72,16 +73,19 @@ def keep_runs(
     project, tables = settings.project_table(path.parent)
     options = options_for(path)  # Raises for an invalid table, which would fail the test.
     before = tables.get("recordings", {}).get(stem, {})
+    app = app or (None if force else before.get("app"))
     try:
-        for turn in () if command else turns:
-            require_trust(*turn, key_changes)
-        program = shared_by([program_for(x, copy.command, root, here) for x in copy.group.runs])
+        for turn in turns:
+            if not (app if turn[0].is_inbound else command):
+                require_trust(*turn, key_changes)
+        runs = copy.group.runs
+        program = shared_by([program_for(x, copy.command, app, root, here) for x in runs])
     except PlayheadError:
         if "command" not in before:
             raise
         program = ProgramOptions(tuple(before["command"]))
     env = env_for(recording, os.environ)
-    changes = _option_changes(program, env, here.relative_to(root), before, force)
+    changes = _option_changes(program, app, env, here.relative_to(root), before, force)
 
     code = source_of_test(copy.group.runs, stem)
     files = {path: copy.data, test: code.encode(), **key_changes.files}
@@ -102,6 +106,7 @@ def keep_runs(
         after = {**before, **changes}
         options = replace(
             options,
+            options=replace(options.options, app=app),
             command=in_this_environment(after.get("command") or ()),
             pythonpath=tuple(root / each for each in program.pythonpath) or options.pythonpath,
             env=after.get("env") or {},
@@ -152,11 +157,17 @@ def _require_replayable(recording: Recording) -> None:
 
 
 def _option_changes(
-    program: ProgramOptions, env: dict[str, str], folder: Path, before: dict[str, Any], force: bool
+    program: ProgramOptions,
+    app: str | None,
+    env: dict[str, str],
+    folder: Path,
+    before: dict[str, Any],
+    force: bool,
 ) -> dict[str, Any]:
     """Return the changes to `before`, the recording's options in `pyproject.toml`. None removes."""
     wanted = {
         "command": list(program.command) or None,
+        "app": app,
         "cwd": folder.as_posix() if folder.parts else None,
         "pythonpath": list(program.pythonpath) or None,
         "env": {**before.get("env", {}), **env} or None,

@@ -41,10 +41,18 @@ class ProgramOptions:
 
 
 def program_for(
-    recording: Recording, given: Sequence[str], root: Path, here: Path
+    recording: Recording, given: Sequence[str], app: str | None, root: Path, here: Path
 ) -> ProgramOptions:
     """Return how to run a recording, with the user's command `given` or else what it stores."""
     stored = tuple(recording.root.attributes.get(semconv.RUN_COMMAND, ()))
+    if recording.is_inbound:
+        if given or not (app or semconv.RUN_ENTRY_POINT in recording.root.attributes):
+            raise PlayheadError(
+                f"Run {recording.id[:12]} is a {recording.form}, which its test hands to the "
+                "application. Name that with `--app MODULE:NAME`, and give no command."
+            )
+        if app:
+            return ProgramOptions((), _project_pythonpath(root))
     if not (given or stored):
         return _entry_point(recording, root, here)
     command = _portable(given or stored, root, here)
@@ -117,7 +125,7 @@ def _entry_point(recording: Recording, root: Path, here: Path) -> ProgramOptions
             f"{script or module} was not found in this project. The test needs it for {entry}."
         )
         return ProgramOptions((), pythonpath, (warning,))
-    if problem := _why_not_callable(recording, file, name):
+    if not recording.is_inbound and (problem := _why_not_callable(recording, file, name)):
         raise CommandRequiredError(recording, f"began with {entry}, {problem}")
     return ProgramOptions((), pythonpath)
 

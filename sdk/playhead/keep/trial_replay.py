@@ -59,7 +59,9 @@ def _as_in_a_clone(recording: Recording, trusted: bool) -> Recording:
 def _failure(recording: Recording, kept: KeptOptions) -> str | None:
     """Replay as the test would, but with nothing live. Return why that fails, or None."""
     stated = kept.options
-    options = Options(ignore=stated.ignore, skip=stated.skip, compare_stdout=stated.compare_stdout)
+    options = Options(
+        ignore=stated.ignore, skip=stated.skip, compare_stdout=stated.compare_stdout, app=stated.app
+    )
     stored = recording.root.attributes.get(semconv.RUN_COMMAND, ()) if recording.trusted else ()
     try:
         with kept.with_env():

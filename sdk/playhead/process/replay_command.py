@@ -30,6 +30,8 @@ from playhead.runtime.record_session import current_settings
 from playhead.runtime.replay_session import Replay, require_hooks
 from playhead_exporter.errors import PlayheadError
 
+_ENTRY_PROGRAM = "playhead.process.call_entry_point"
+
 
 @dataclass(frozen=True)
 class ReplayResult:
@@ -57,6 +59,11 @@ def replay_command(
     """
     Replay(recording, options)  # Bad options are reported before anything is started.
     require_hooks(recording, current_settings().disable)
+    if command and recording.is_inbound and _ENTRY_PROGRAM not in command:
+        raise entry_points.CannotRunError(
+            f"Run {recording.id[:12]} is a {recording.form}, which is handed to the application "
+            "with no server. Leave out the command, or name the application with --app MODULE:NAME."
+        )
     attributes = recording.root.attributes
     application = launcher.application_of(command) if command else []
     command = command or stored_command(recording, options)
@@ -111,7 +118,7 @@ def stored_command(recording: Recording, options: Options) -> Sequence[str]:
             inbound_replay.application_name(recording, options.app)
         else:
             entry_points.stored_entry_point(recording)
-        return [sys.executable, "-m", "playhead.process.call_entry_point"]
+        return [sys.executable, "-m", _ENTRY_PROGRAM]
     entry_points.require_trust(recording)
     # A replay runs in the current environment, which may be on another machine.
     if Path(stored[0]).name.startswith("python") and shutil.which(stored[0]) is None:

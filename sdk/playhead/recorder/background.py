@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from playhead.boundary import callers
-from playhead.boundary.lanes import Lane
+from playhead.boundary.lanes import Lane, current_lane
 from playhead.recorder.lock import process_lock
 
 _PASSED_THROUGH = (callers.CodeOrigin.STANDARD, callers.CodeOrigin.PLAYHEAD)
@@ -24,7 +24,15 @@ class Background:
 
     def __init__(self) -> None:
         self.lanes: set[Lane] = set()
+        self.departed: set[Lane] = set()
+        """The lanes that have turned out to work for other requests, and so left the run."""
         self._then: Callable[[], object] | None = None
+
+    def has_caller_departed(self) -> bool:
+        lane = current_lane() if self.departed else None
+        while lane is not None and lane not in self.departed:
+            lane = lane.parent
+        return lane is not None
 
     @property
     def is_awaited(self) -> bool:

@@ -186,6 +186,8 @@ def _notes(state: ReplayState) -> list[str]:
         notes.append(f"The recorded order of events could not be kept, first at {node.title}.")
     for entry in matching.ignore.unused_entries([*recording.nodes, *state.sink.nodes.values()]):
         notes.append(f"The ignored path {entry} is in no node.")
+    if inherited := [x.selector for x in recording.nodes if semconv.NODE_INHERITED in x.attributes]:
+        notes.append(f"Made by an earlier request, to fill a cache: {first_few(inherited, 10)}.")
     for call in state.unmatched:
         notes.append(f"A call of {call.finding.title} was cancelled before it was made.")
     for source, function in state.entropy.ran_out:

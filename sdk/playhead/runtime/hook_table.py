@@ -27,6 +27,11 @@ def _replay_guard(module: str, installer: str) -> Hook:
     return Hook("guard", module, installer, replay_only=True)
 
 
+def _for_services(switch: str, module: str, installer: str) -> Hook:
+    """Return a hook that only `per_request` installs, or the replay of a request or job."""
+    return Hook(switch, module, installer, per_request_only=True)
+
+
 def _framework(switch: str, module: str) -> Hook:
     return Hook(switch, module, f".integrations.{switch}:install", stubs=True)
 
@@ -156,9 +161,11 @@ BUILT_IN = (
     Hook("redis", "redis", ".integrations.databases.redis.hooks:install"),
     Hook("redis", "redis.asyncio", ".integrations.databases.redis.hooks:install_for_asyncio"),
     *(Hook("servers", module, ".integrations.servers.frameworks:install") for module in SERVERS),
-    Hook("caches", "functools", ".integrations.caches:install", per_request_only=True),
     Hook("rq", "rq", ".integrations.jobs.rq_client:install"),
     Hook("celery", "celery", ".integrations.jobs.celery_client:install"),
+    _for_services("servers", "queue", ".integrations.servers.queues:install_for_threads"),
+    _for_services("servers", "asyncio", ".integrations.servers.queues:install_for_asyncio"),
+    _for_services("caches", "functools", ".integrations.caches:install"),
     *FRAMEWORKS,
 )
 

@@ -66,11 +66,6 @@ class Replay:
             children.new_scratch_path(), options, options.skipped_urls(recording)
         )
         require_content(recording)
-        if options.app is not None and not recording.is_inbound:
-            raise InvalidOptionError(
-                f"{options.spell('app')} is for a request or a job, and run {recording.id[:12]} is "
-                "neither. Record the service with `playhead record --per-request`."
-            )
         if options.faults:
             import_custom_faults()
         own_options = linked_replay.parents_options(recording, options)

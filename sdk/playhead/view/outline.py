@@ -78,6 +78,7 @@ def _row(node: Node, start: int, length: int | None) -> dict[str, Any]:
         "failed check": not all(passed for _, passed in node.checks),
         "partial": node.partial,
         "late": node.late,
+        "inherited": semconv.NODE_INHERITED in node.attributes,
         "cut": node.cut,
     }
     return {

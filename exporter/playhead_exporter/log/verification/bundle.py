@@ -70,6 +70,7 @@ def audit_bundle(
     """Check and yield a bundle's entries. Rely on them only if `findings` ends with no problem."""
     logs: dict[Checkpoint | None, _Comparison] = {}
     parents: dict[bytes, str | None] = {}
+    startups: dict[bytes, set[str]] = {}
     listed: list[str] = []
     size, limit = 0, _ExpansionLimit(path, findings, trust, signing_key)
     facts, signed_list = findings.bundle, None
@@ -96,11 +97,12 @@ def audit_bundle(
                 findings.fail("completeness", "a run is there twice", None, section.run_id)
             elif is_sorted and section.run_id < next(reversed(parents)):
                 findings.fail("completeness", "the runs are out of order", None, section.run_id)
-            leaves, parent = yield from _audit_run(section, checkpoint, logs[checkpoint], findings)
-            parents[section.run_id] = parent
+            leaves, parents[section.run_id], startups[section.run_id] = yield from _audit_run(
+                section, checkpoint, logs[checkpoint], findings
+            )
             if checkpoint:
                 listed.append(layout.list_text(checkpoint, section.run_id, section.count, leaves))
-    facts.families = _families(list(parents)[: contents.main_runs], parents)
+    facts.families = _families(list(parents)[: contents.main_runs], parents, startups)
     first, facts.linked_runs = next(iter(parents)), len(parents) - len(facts.families)
     if not facts.has_list:
         # Only a run's own end can show that nothing was cut off before it.
@@ -125,14 +127,18 @@ def audit_bundle(
 
 def _audit_run(
     section: layout.Section, checkpoint: Checkpoint | None, kept: "_Comparison", findings: Findings
-) -> Generator[Entry, None, tuple[bytes, str | None]]:
-    """Check and yield one run's entries. Return the hash of its leaves, and its parent run's id."""
+) -> Generator[Entry, None, tuple[bytes, str | None, set[str]]]:
+    """Check and yield one run's entries.
+
+    Return the hash of its leaves, its parent run's id, and the ids of its start-up runs.
+    """
     run_id = section.run_id
     facts, ending = findings.bundle, findings.bundle.endings.get(run_id)
     findings.runs += 1
     findings.entries += section.count
     leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
     before = parent = None
+    startup: set[str] = set()
     entries = chain(section.rotations, section.entries)
     for position, (entry, proof) in enumerate(entries, -len(section.rotations)):
         findings.meter.step()
@@ -152,6 +158,7 @@ def _audit_run(
         if not problems:
             kept.learn(entry, proof)
             parent = parent or _parent_named_by(entry)
+            startup.update(_startup_named_by(entry))
             if ending and entry.leaf.is_supported:
                 ending.add(entry)
             if entry.leaf.origin == ORIGINS["derived"]:
@@ -159,7 +166,7 @@ def _audit_run(
         before = entry.number, merkle.hash_leaf(bytes(entry.leaf))
         yield entry
     findings.count_run(run_id, row)
-    return leaves.digest(), parent
+    return leaves.digest(), parent, startup
 
 
 def _parent_named_by(entry: Entry) -> str | None:
@@ -172,6 +179,13 @@ def _parent_named_by(entry: Entry) -> str | None:
     return span.texts.get(semconv.RUN_LINK) if in_child else None
 
 
+def _startup_named_by(entry: Entry) -> list[str]:
+    if not (entry.leaf.is_supported and entry.leaf.kind == EntryKind.SPAN):
+        return []
+    listed = attribute(entry.body, semconv.RUN_STARTUP).array_value.values
+    return [each.string_value for each in listed]
+
+
 def _source_named_by(entry: Entry) -> str | None:
     if not (entry.leaf.is_supported and entry.leaf.kind == EntryKind.SPAN):
         return None
@@ -180,17 +194,22 @@ def _source_named_by(entry: Entry) -> str | None:
 
 
 def _families(
-    main_runs: Sequence[bytes], parents: Mapping[bytes, str | None]
+    main_runs: Sequence[bytes],
+    parents: Mapping[bytes, str | None],
+    startups: Mapping[bytes, set[str]],
 ) -> dict[bytes, set[bytes]]:
-    """Return each main run with the runs whose chain of parents leads to it."""
+    """Return each main run with the runs of its descendants, and all their start-up runs."""
     children: defaultdict[str | None, list[bytes]] = defaultdict(list)
     for run_id in parents.keys() - main_runs:
         children[parents[run_id]].append(run_id)
+    by_text = {run_id.hex(): run_id for run_id in parents}
+    for run_id, listed in startups.items():
+        children[run_id.hex()] += [by_text[each] for each in listed if each in by_text]
     families: dict[bytes, set[bytes]] = {main: set() for main in main_runs}
     for main, family in families.items():
         ahead = [main]
         while ahead:
-            found = set(children[ahead.pop().hex()]) - family
+            found = set(children[ahead.pop().hex()]) - family - {main}
             family |= found
             ahead += found
     return families

@@ -1,6 +1,5 @@
 """Finds the recordings in a folder, and builds the shell command that replays each one."""
 
-import json
 import os
 import shlex
 import shutil
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from playhead.analysis.gate.results import Row
 from playhead.envelope.recording import Recording
-from playhead.replayer.options import NamedError, Options
+from playhead.replayer.options import Options
 from playhead.runtime.kept_recordings import SUFFIX, KeptOptions, options_for
 from playhead.runtime.sources import groups
 from playhead.runtime.sources.load import RecordingNotFoundError
@@ -20,15 +19,6 @@ from playhead_exporter.log import count_main_runs, is_bundle
 from playhead_exporter.otlp import is_span_file
 
 _NO_SPANS = frozenset({".py", ".pyc", ".md", ".toml", ".keys", ".xml"})
-_LIST_FLAGS = {
-    "live": "--live",
-    "fallback": "--fallback",
-    "ignore": "--ignore",
-    "skip": "--skip",
-    "allow_hosts": "--allow-host",
-    "allow_writes": "--allow-write",
-    "faults": "--fault",
-}
 
 
 @dataclass(frozen=True)
@@ -68,7 +58,7 @@ class KeptRecording:
         if command[:1] == [sys.executable]:
             command[0] = _python()
         run = [self.turn.id[:12], "--log"] if self.turn else []
-        words = ["playhead", "replay", *run, _relative(self.path, folder), *_flags(options)]
+        words = ["playhead", "replay", *run, _relative(self.path, folder), *options.flags()]
         line = shlex.join([*words, "--", *command] if command else words)
         variables = dict(self.kept.env)
         if paths := [_relative(each, folder) for each in self.kept.pythonpath]:
@@ -80,7 +70,7 @@ class KeptRecording:
         return line
 
 
-def find(folder: Path, command: Sequence[str]) -> Iterator[KeptRecording | Row]:
+def find(folder: Path, command: Sequence[str], app: str | None) -> Iterator[KeptRecording | Row]:
     """Yield a folder's recordings in name order. An unusable file yields a `Row` that says why."""
     if not folder.exists():
         raise RecordingNotFoundError(
@@ -100,6 +90,8 @@ def find(folder: Path, command: Sequence[str]) -> Iterator[KeptRecording | Row]:
             continue
         if command:  # Paths in a command from the command line are relative to `start`.
             kept = replace(kept, command=tuple(command), folder=start)
+        if app:
+            kept = replace(kept, options=replace(kept.options, app=app), folder=start)
         yield KeptRecording(name, path, kept, start)
 
 
@@ -122,20 +114,6 @@ def _files(top: Path) -> Iterator[Path]:
 def is_recording(path: Path) -> bool:
     """Return whether a file is a recording, by name or first bytes. A damaged one counts too."""
     return path.suffix == SUFFIX or is_bundle(path) or is_span_file(path)
-
-
-def _flags(options: Options) -> Iterator[str]:
-    if options.match != "strict":
-        yield from ("--match", options.match)
-    for selector, value in options.override.items():
-        if isinstance(value, NamedError):
-            text = f"raise:{value.name}:{value.message}".removesuffix(":")
-        else:
-            text = json.dumps(value, default=str)
-        yield from ("--override", f"{selector}={text}")
-    for name, flag in _LIST_FLAGS.items():
-        for value in getattr(options, name):
-            yield from (flag, value)
 
 
 def _python() -> str:

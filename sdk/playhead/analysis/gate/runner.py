@@ -33,15 +33,16 @@ def run_gate(
     folder: Path,
     rules: GateRules,
     command: Sequence[str],
+    app: str | None,
     progress: Callable[[float], None],
     note: Callable[[str], None],
 ) -> GateResult:
-    """Run the gate on a folder. A non-empty `command` replaces every recording's own command.
+    """Run the gate on a folder. `command` and `app`, if given, replace each recording's own.
 
     `progress` is called with the fraction of the work that is done, and `note` with user messages.
     """
     survivors = plan.baseline_survivors(rules.baseline) if rules.baseline else {}
-    found = list(recordings.find(folder, command))
+    found = list(recordings.find(folder, command, app))
     rows = [each for each in found if isinstance(each, Row)]
     # The working folder and environment are process-wide, so run one group of equal ones at a time.
     groups: dict[object, list[KeptRecording]] = {}

@@ -57,7 +57,10 @@ def _record_order() -> None:
 
 
 def _app_caller(frame: FrameType | None) -> str | None:
-    if frame is not None and frame.f_code.co_name.endswith("_nowait"):
+    while frame is not None and (
+        frame.f_code.co_name in ("put_nowait", "get_nowait")
+        or callers.origin_of(frame) is callers.CodeOrigin.PLAYHEAD
+    ):
         frame = frame.f_back
     if frame is None or callers.origin_of(frame) is not callers.CodeOrigin.APPLICATION:
         return None

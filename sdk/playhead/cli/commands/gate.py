@@ -17,7 +17,7 @@ import typer
 from playhead.admin.output_files import FileKind, require_same_kind
 from playhead.cli import terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import Force, Json, option
+from playhead.cli.options import App, Force, Json, option
 from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead_exporter.errors import PlayheadError
 
@@ -82,6 +82,7 @@ def gate(
         bool | None,
         option("--fork/--no-fork", "Import libraries once, or afresh for each replay.", "--fork"),
     ] = None,
+    application: App = None,
     as_json: Json = False,
     json_file: Annotated[Path | None, option("FILE", "Write the report as JSON.")] = None,
     junit: Annotated[Path | None, option("FILE", "Write the report as JUnit XML.")] = None,
@@ -122,7 +123,9 @@ def gate(
     for path, kind, _ in files:
         require_same_kind(path, kind, force=force)
     with _exit_cleanly_on_sigterm(), terminal.progress_bar("Replaying") as progress:
-        verdict = runner.run_gate(folder, chosen, given_command(context), progress, _note)
+        verdict = runner.run_gate(
+            folder, chosen, given_command(context), application, progress, _note
+        )
     if as_json:
         terminal.print_json(reports.as_json(verdict))
     else:

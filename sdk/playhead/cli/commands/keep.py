@@ -8,7 +8,7 @@ import typer
 
 from playhead.cli import filters, terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import Json, Logs, OptionalRun, Strings, option
+from playhead.cli.options import App, Json, Logs, OptionalRun, Strings, option
 from playhead.cli.terminal import print_stderr
 from playhead.envelope.truncate import with_counts
 from playhead.keep.keep import keep_runs
@@ -68,6 +68,7 @@ def keep(
     force: Annotated[
         bool, option("--force", "Overwrite a recording and a test of that name.")
     ] = False,
+    application: App = None,
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
@@ -90,7 +91,9 @@ def keep(
             "`playhead keep --session ID refund`."
         )
     group = filters.chosen_runs(run, users, sessions, log)
-    kept = keep_runs(group, name, log, command, redact=rules, trusting=trust, force=force)
+    kept = keep_runs(
+        group, name, log, command, app=application, redact=rules, trusting=trust, force=force
+    )
     written, test = list(map(os.path.relpath, kept.written)), os.path.relpath(kept.test)
     if as_json:
         files = {"recording": os.path.relpath(kept.recording), "test": test, "written": written}

@@ -139,6 +139,11 @@ def replay(
             )
         raise typer.Exit(_replay_turns(group, run, given, command or (), as_json))
     (recording,) = group.runs
+    if application is not None and not recording.is_inbound:
+        raise InvalidOptionError(
+            f"--app is for a request or a job, and run {recording.id[:12]} is neither. Record the "
+            "service with `playhead record --per-request`."
+        )
     if save is not None:
         export.check_target(save, run, log, output_files.SPANS, force=force)
     stdout = sys.stderr.fileno() if as_json else None

@@ -60,6 +60,7 @@ def vary(
     ignore: options.Ignore = None,
     skip: options.Skip = None,
     allow_host: Annotated[Strings, option("HOST", ALLOW_HOST_HELP)] = None,
+    application: options.App = None,
     jobs: Annotated[int, option("N", "Runs at a time.", min=1)] = 1,
     timeout: Annotated[float, option("SECONDS", "The time limit of one run.")] = 300,
     fork: Annotated[
@@ -87,6 +88,7 @@ def vary(
         ignore=tuple(ignore or ()),
         skip=tuple(skip or ()),
         allow_hosts=tuple(allow_host or ()),
+        app=application,
         as_flags=True,
     )
     layers = [name for each in layer or () for name in each.split(",")]

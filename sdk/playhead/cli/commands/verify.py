@@ -12,7 +12,7 @@ from playhead.analysis.audit import Audit, audit, replay_run
 from playhead.analysis.links.check import Links
 from playhead.cli import terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import Json, Keys, SignedLogs, option
+from playhead.cli.options import App, Json, Keys, SignedLogs, option
 from playhead.cli.terminal import EXIT_ERROR, EXIT_FAILED, EXIT_OK, pluralize
 from playhead.envelope.difference import printable
 from playhead.envelope.truncate import first_few
@@ -72,6 +72,7 @@ def verify(
     run: Annotated[
         list[str] | None, option("--run RUN", "Limit --replay and --links to this run.")
     ] = None,
+    application: App = None,
     log: SignedLogs = None,
     as_json: Json = False,
 ) -> None:
@@ -83,6 +84,8 @@ def verify(
     command, own = given_command(context), current_settings().signing_key
     if command and not replay:
         raise PlayheadError("A command is run only with --replay. Add that, or leave it out.")
+    if application and not replay:
+        raise PlayheadError("--app is used only with --replay. Add that, or leave it out.")
     if run and not (replay or links):
         raise PlayheadError("--run limits --replay and --links. Add one, or leave it out.")
     for target in (each for each in given or () if not each.exists() and is_run_ref(str(each))):
@@ -103,7 +106,8 @@ def verify(
     found = Audit()
     signed = report.intact and report.trusted
     if signed and (replay or links):
-        execute = partial(replay_run, command=command, stdout=_STDERR) if replay else None
+        replayer = partial(replay_run, command=command, app=application, stdout=_STDERR)
+        execute = replayer if replay else None
         trust = signed_log.trust_for(key or (), current_folder(), own)
         found = audit(report, targets, run or (), trust=trust, links=links, execute=execute)
     report = replace(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import playhead_semconv as semconv
 from playhead.analysis.conversation import plain_output, reasoning
 from playhead.cli import terminal
 from playhead.dialects.fields import as_object
@@ -20,6 +21,7 @@ def describe(recording: Recording, nodes: list[Node] | None = None) -> dict[str,
         "digest": recording.digest,
         "tags": recording.tags,
         "link": recording.link,
+        "startup": recording.root.attributes.get(semconv.RUN_STARTUP, ()),
         "gaps": recording.gaps,
         "unsupported": recording.unsupported,
         "signer": recording.signer,
@@ -50,6 +52,7 @@ def _node(node: Node, selectors: dict[str, str]) -> dict[str, Any]:
         "source": node.source,
         "partial": node.partial,
         "late": node.late,
+        "inherited": bool(node.attributes.get(semconv.NODE_INHERITED)),
         "site": node.site,
         "started": terminal.timestamp(node.start_ns),
         "ended": terminal.timestamp(node.end_ns),

@@ -52,6 +52,11 @@ def lines(recording: Recording) -> Iterator[Text]:
         "digest": recording.digest,
         "source signer": recording.root.attributes.get(semconv.RUN_SOURCE_SIGNER),
         "command": shlex.join(recording.root.attributes.get(semconv.RUN_COMMAND, ())),
+        "application": recording.is_inbound
+        and recording.root.attributes.get(semconv.RUN_ENTRY_POINT),
+        "start-up": ", ".join(
+            x[:12] for x in recording.root.attributes.get(semconv.RUN_STARTUP, ())
+        ),
         "build": recording.root.attributes.get(semconv.RUN_BUILD_ID),
         "hash seed": recording.root.attributes.get(semconv.RUN_HASH_SEED),
         "tags": summaries.value(recording.tags) if recording.tags else None,
@@ -104,6 +109,7 @@ def _headline(node: Node) -> Text:
         {"open": "unfinished", "cancelled": "cancelled"}.get(node.state, ""),
         "partial" if node.partial else "",
         "late" if node.late else "",
+        "inherited" if attributes.get(semconv.NODE_INHERITED) else "",
         *(f"cut: {name}" for name in node.cut),
     ]
     return Text.assemble(

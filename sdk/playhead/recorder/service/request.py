@@ -6,6 +6,7 @@ is stored, and the request and its queries are not even encoded: their nodes onl
 
 from __future__ import annotations
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -130,11 +131,19 @@ class RequestNode(OpenNode):
     fill: CacheFill | None = None
     """The cache entry that this call, or one around it, is made to fill."""
 
+    @property
+    def node(self) -> OpenNode | None:
+        background = self.run.background
+        return None if background.departed and background.has_caller_departed() else super().node
+
     def enter(self, call: Call) -> CallScope | None:
         run, root = self.run, self.root
         # Only the first request imports a module, but every replay does.
         if callers.is_importing():
             return root.startup.root.enter(call)
+        if self.node is None and run.pid == os.getpid():
+            # Work that outlasts a request is most likely for other requests, so it is not linked.
+            return self.run_owner.enter(call)
         if run.is_tentative and self.node is not None:
             if call.kind in _WORTH_STORING:
                 root.keep()

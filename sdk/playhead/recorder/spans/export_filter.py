@@ -25,7 +25,7 @@ _METADATA = frozenset(
         *(semconv.RUN_RESUMES, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
         *(semconv.RUN_BUILD_ID, semconv.RUN_VERSIONS, semconv.RUN_REDACTION),
         *(semconv.RUN_APPLICATION, semconv.RUN_INTEGRATIONS, semconv.RUN_MISFITS),
-        *(semconv.RUN_STARTUP, semconv.RUN_PROTOCOL),
+        *(semconv.RUN_STARTUP, semconv.RUN_PROTOCOL, semconv.NODE_SETUP, semconv.NODE_INHERITED),
         *(semconv.RUN_FORMAT, semconv.RUN_HAS_CHILDREN, semconv.RUN_STARTED_BY),
         *(semconv.RUN_DERIVED_FROM, semconv.RUN_SENDER),
         *(semconv.DIALECT, semconv.RETRIEVAL_VERSION, semconv.OPENAI_RESPONSE_SYSTEM_FINGERPRINT),
