@@ -323,6 +323,10 @@ class Scope:
         """Return whether `call` is the recording's next HTTP exchange or query, and failed."""
         return False
 
+    def recorded_result(self, call: Call) -> Any:
+        """In a replay, return what an equal call returned here, or None. It makes no node."""
+        return None
+
     def skips(self, url: str) -> bool:
         """Return whether the `skip` option excludes requests to this URL from the recording."""
         return False

@@ -166,6 +166,12 @@ class ReplayedNode(ReplayScope, OpenNode):
         with self.run.lock:
             return index.is_next_and_failed(self.recorded, captured, self.lane_path())
 
+    def recorded_result(self, call: Call) -> object:
+        given = self.state.capture(call, self).data
+        children = self.state.matching.index.children(self.recorded) if self.recorded else ()
+        equal = (x for x in children if (x.kind, x.input_data) == (call.kind, given))
+        return next((x.output for x in equal if x.state == "returned"), None)
+
     def skipped_scope(self, url: str) -> Scope:
         return super().skipped_scope(url) if self.is_live else self._owner.skipped_scope(url)
 

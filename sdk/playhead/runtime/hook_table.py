@@ -76,6 +76,12 @@ BUILT_IN = (
     Hook("aiohttp", "aiohttp", ".integrations.http.aiohttp:install"),
     Hook("http.client", "http.client", ".integrations.http.http_client:install"),
     Hook("aiohttp", "aiohttp.test_utils", ".integrations.http.aiohttp_test_server:install"),
+    Hook("asyncpg", "asyncpg", ".integrations.databases.postgres.asyncpg.hooks:install"),
+    Hook(
+        "asyncpg",
+        "sqlalchemy.dialects.postgresql.asyncpg",
+        ".integrations.databases.postgres.asyncpg.sqlalchemy:install",
+    ),
     Hook("clock", "time", ".boundary.entropy.clock:install"),
     Hook("clock", "asyncio", ".boundary.entropy.loop_time:install_for_asyncio"),
     Hook("clock", "uvloop", ".boundary.entropy.loop_time:install_for_uvloop"),

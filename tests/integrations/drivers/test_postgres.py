@@ -3,12 +3,10 @@
 import asyncio
 import contextlib
 
-import asyncpg
 import psycopg
 import psycopg2
 import psycopg2.extras
 import pytest
-import uvloop
 
 import playhead
 from tests.support import postgres
@@ -66,27 +64,12 @@ def with_psycopg2(url):
         connection.cursor().execute(CHARGE)
 
 
-def with_asyncpg(url, loop=asyncio):
-    async def main():
-        connection = await asyncpg.connect(url)
-        await connection.execute(CHARGE)
-        await connection.close()
-
-    loop.run(main())
-
-
-def with_asyncpg_on_uvloop(url):
-    with_asyncpg(url, uvloop)
-
-
 CLIENTS = {
     with_psycopg: "psycopg, to reach",
     with_async_psycopg: "psycopg, to reach",
     with_a_pool: "psycopg, to reach",
     with_an_async_pool: "psycopg, to reach",
     with_psycopg2: "psycopg2, to reach",
-    with_asyncpg: "a connection to",
-    with_asyncpg_on_uvloop: "a connection to",
 }
 
 

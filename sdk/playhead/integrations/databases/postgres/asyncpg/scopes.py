@@ -1,0 +1,34 @@
+"""Tells the hooks on asyncpg whether they are to record, to replay, or to stand aside."""
+
+from __future__ import annotations
+
+from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_scope, inside
+
+
+class DriverScope(MutedScope):
+    """The scope in which the driver talks to a real server, and the hooks let it."""
+
+
+def current_scope() -> Scope:
+    return active_scope() or NULL_SCOPE
+
+
+def is_replay(scope: Scope | None) -> bool:
+    """Return whether a scope is inside a replay of a recording that can hold queries."""
+    if isinstance(scope, MutedScope):
+        scope = scope.setup_scope()
+    return scope is not None and scope.offline and scope.format > 1
+
+
+def hooked_scope() -> Scope | None:
+    """Return the current scope if statements are recorded or served in it, and else None."""
+    scope = active_scope()
+    if scope is None or type(scope) is DriverScope:
+        return None
+    return scope if (scope.node is not None and scope.format > 1) or is_replay(scope) else None
+
+
+def setting_up() -> inside:
+    """Return a context manager for a block that sets a connection up."""
+    scope = active_scope()
+    return inside(scope and scope.setup_scope())
