@@ -171,7 +171,7 @@ def test_sqlite_runs_on_a_copy(any_replay):
 
     refund("shop/shop.db")
     before = snapshot()
-    with any_replay():
+    with any_replay(fallback="db"):
         assert [refund(Path("shop/shop.db")), refund("file:shop/shop.db?mode=rw", uri=True)] == [
             2,
             3,
@@ -217,7 +217,7 @@ def test_a_write_that_cannot_be_diverted_is_refused_even_if_that_is_swallowed(
     before = snapshot()
 
     def program():
-        with any_replay():
+        with any_replay(), playhead.off():  # So that a statement runs, as a library's own does.
             try:
                 write_to(old)
             except BaseException:

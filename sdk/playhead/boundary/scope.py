@@ -452,6 +452,9 @@ class CallScope(CallObserver, ABC):
     def begin(self) -> None:
         """Record that the call starts now. `seam.start` calls this when its turn comes."""
 
+    def answered(self) -> None:
+        """Make this moment the node's end in the order of events. Its result may come later."""
+
     @abstractmethod
     def replace_input(self, call: Call) -> None:
         """Replace the node's input, once a streamed request body is complete."""

@@ -131,6 +131,7 @@ class OpenNode(NodeEvents):
         self.start: Mark | None = None
         self.chunk_marks: list[Mark] = []
         self.start_ns = 0
+        self._answered: tuple[Mark, int] | None = None
         self.ended = self.late = self.holds_run = False
         self._broken = self._merged = False
         self._marked = call.function is not None
@@ -301,6 +302,10 @@ class OpenNode(NodeEvents):
                 self._journal_root()
         except Exception as error:
             self.run.gap(error)
+
+    def answered(self) -> None:
+        with self.run.lock:
+            self._answered = self.run.clock.stamp(), time_ns()
 
     def replace_input(self, call: Call) -> None:
         try:
@@ -505,7 +510,7 @@ class OpenNode(NodeEvents):
         # The end is stamped last, as near as can be to when the caller gets its result.
         with self.run.lock:
             moments, entropy = self.observations.close()
-            end, end_ns = ended or (self.run.clock.stamp(), time_ns())
+            end, end_ns = ended or self._answered or (self.run.clock.stamp(), time_ns())
             vars(node).update(  # No one else has it yet.
                 end=end,
                 end_ns=end_ns,

@@ -155,6 +155,9 @@ class StartupWriter:
         if Startup._instance is None:
             return False
         startup = Startup.of(owner, redaction)
+        for node in list(startup.run.open.values()):
+            if node.at_run_end is not None:  # A query whose cursor was left partly read.
+                node.at_run_end()
         with startup.run.lock:
             seen = startup.root.observations
             nodes = startup.nodes[self._nodes :]

@@ -62,6 +62,19 @@ class _Carried:
             self._job.done()
 
 
+def as_job(scope: Scope, function: Callable[..., Any], args: Any = ()) -> Callable[..., Any]:
+    """Wrap a function that a library's own worker thread will call once, to run in `scope`."""
+    carried = _Carried(scope, function, _target(function, args))
+
+    def job(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return carried(*args, **kwargs)
+        finally:
+            carried.done()
+
+    return job
+
+
 def _scope_to_carry() -> Scope | None:
     scope = local_scope()
     if scope is None and ProcessState.scope is not None and ProcessState.scope.node is not None:
@@ -123,15 +136,7 @@ def install_for_anyio(patches: Patches, module: ModuleType) -> None:
     def run_sync(cls: Any, func: Any, args: Any, *rest: Any, **kwargs: Any) -> Any:
         if not patches.active or (scope := _scope_to_carry()) is None:
             return original(cls, func, args, *rest, **kwargs)
-        wrapped = _Carried(scope, func, _target(func, args))
-
-        def job(*args: Any) -> Any:
-            try:
-                return wrapped(*args)
-            finally:
-                wrapped.done()
-
-        return original(cls, job, args, *rest, **kwargs)
+        return original(cls, as_job(scope, func, args), args, *rest, **kwargs)
 
     patches.replace(module.AsyncIOBackend, "run_sync_in_worker_thread", classmethod(run_sync))
 

@@ -211,7 +211,7 @@ class _DeferredQuery(RequestNode):
         with run.lock:
             if run.is_tentative and not self.ended:
                 self.begin()
-                self.ended, end = True, (run.clock.stamp(), time_ns())
+                self.ended, end = True, self._answered or (run.clock.stamp(), time_ns())
                 run.open.pop(self.id, None)
                 size = result.size if isinstance(result, QueryResult) else 0
                 run.put_off(partial(self._capture_outcome, state, result, error, end), size)
