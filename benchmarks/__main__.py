@@ -18,6 +18,7 @@ DEFAULT = (
     "long_run",
     "many_runs",
     "collect",
+    "service",
 )
 ON_REQUEST = ("parts", "behaviour", "gate", "redaction", "entropy")
 
