@@ -40,6 +40,9 @@ UNFINISHED_UPLOAD = "[upload not finished]"
 VERDICT = "the verdict of "
 """Begins the `source` of `Draws` that hold the outcomes of a signature's or password's check."""
 
+CLIENT_LEFT = "client_left"
+"""The name of the `state` node for the moment at which a request's client was found to be gone."""
+
 WOKE = ":woke"
 """A suffix for `Moment.site`. It marks when a task resumed, just after its sleep's timer fired."""
 

@@ -192,7 +192,8 @@ class ReplayState:
             self.isolation.refuse_in_child(finding)
         if self.closed:
             raise finding.divergence(["The replay that this thread or task began in has ended."])
-        if self.run.ended and not self.is_foreground(lane) and lane.node_id and not self.finding:
+        is_background = not self.is_foreground(lane) and (lane.node_id or self.recording.is_inbound)
+        if self.run.ended and is_background and not self.finding:
             self.note(f"{finding.title} came after the run had ended, and was stopped.")
             crash_reports.filter_interpreter_hooks()
             raise Unwind

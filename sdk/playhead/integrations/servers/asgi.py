@@ -13,6 +13,7 @@ from playhead.boundary.inbound import InboundReplay, InboundRequest
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.scope import NULL_SCOPE, Call, CallEvent, inside, is_unwinding
 from playhead.boundary.waits import await_turn
+from playhead.envelope.node import CLIENT_LEFT
 from playhead.integrations.servers.exchange import Exchange, recorded_request
 from playhead_exporter.errors import PlayheadError
 
@@ -22,8 +23,7 @@ Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Message, Receive, Send], Awaitable[None]]
 
 _CONNECTION = ("scheme", "http_version", "root_path", "client", "server", "asgi")
-_CLIENT_LEFT = Call("state", "client_left", {})
-"""The node for the moment at which the application learnt that its client had gone."""
+_CLIENT_LEFT = Call("state", CLIENT_LEFT, {})
 _SHUTDOWN_SECONDS = 5.0
 
 
@@ -160,7 +160,7 @@ class _RecordedClient:
         root = recorded.nodes[0]
         request = recorded_request(root)
         connection = dict(request.connection)
-        left = (n for n in recorded.nodes if (n.parent_id, n.name) == (root.id, _CLIENT_LEFT.name))
+        left = (n for n in recorded.nodes if (n.parent_id, n.name) == (root.id, CLIENT_LEFT))
         self._leaves: dict[str, Any] = next((node.output or {} for node in left), {})
         more = connection.pop("more_body", False)
         self._body = [{"type": "http.request", "body": request.body, "more_body": more}]

@@ -3,7 +3,8 @@
 Read `call_matcher` (the interface), `context` (the parts that every matcher uses), `tree_matcher`
 (the rules: serve, run live or diverge) and `node_index` (when two inputs are equal). `ignore`,
 `uncompared_fields`, `masks`, `generated_ids`, `live_model_ids` and the `pseudonym_*` files each
-handle one kind of difference that does not count. `outcomes` and `printed_output` compare results.
+handle one kind of difference that does not count. `outcomes`, `printed_output` and
+`abandoned_streams` compare results.
 
 What counts as a call's input is decided in `recorder/capture/input.py`, and is part of the stored
 format. `NodeIndex.find_equal` compares hashes first, and calls `difference` only for a numbered

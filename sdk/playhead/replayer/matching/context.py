@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from playhead.envelope.recording import Recording
+from playhead.replayer.matching.abandoned_streams import when_client_left
 from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.matching.node_index import NodeIndex
 from playhead.replayer.matching.outcomes import Comparison
@@ -41,6 +42,7 @@ def build_context(
     ignore, tree = IgnoreRules(recording, options), tree or recording
     index = NodeIndex(tree, ignore)
     explain = Explainer(tree, options, index)
-    comparison = Comparison(ignore, explain, bindings, options.strict, recording.foreign)
+    left = when_client_left(recording)
+    comparison = Comparison(ignore, explain, bindings, options.strict, recording.foreign, left)
     plan = ReplayPlan(tree, options)
     return MatchContext(tree, options, bindings, ignore, index, explain, comparison, plan)

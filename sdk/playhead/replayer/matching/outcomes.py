@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from playhead.envelope import values
 from playhead.envelope.difference import first_difference
 from playhead.envelope.digest import fingerprint
-from playhead.envelope.node import GENERATOR_SHAPES, Node
+from playhead.envelope.node import GENERATOR_SHAPES, Mark, Node
 from playhead.envelope.values import Json
 from playhead.replayer.divergence import Finding
-from playhead.replayer.matching import printed_output
+from playhead.replayer.matching import abandoned_streams, printed_output
 from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in
@@ -28,6 +28,8 @@ class Comparison:
     strict: bool
     inputs_only: bool
     """Whether to skip comparing outcomes, because foreign spans do not record them exactly."""
+    client_left: Mark | None = None
+    """For a request, where in the recording its client went away, if it did."""
     changes: list[str] = field(default_factory=list)
     """The differences that the options allow."""
     causes: list[str] = field(default_factory=list)
@@ -57,6 +59,11 @@ class Comparison:
         node = self._under_recorded_pseudonyms(node, recorded)
         if node.shape == "process":
             node = self._with_recorded_streams(node, recorded)
+        if self.client_left is not None:
+            cut = abandoned_streams.as_far_as_recorded(node, recorded, self.client_left)
+            if len(node.chunk_marks) != len(recorded.chunk_marks) and cut is not node:
+                self.note_exempt(f"{recorded.selector}: how far it got after the client had left")
+            node = cut
         before, now = self._outcomes(recorded, node)
         self.note_opaque(recorded, now.get("output"), "output")
         old, new = fingerprint(before), fingerprint(now)
