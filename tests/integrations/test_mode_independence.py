@@ -8,7 +8,7 @@ import playhead.integrations
 ROOT = Path(playhead.integrations.__file__).parent
 
 # The architecture page gives the reason for each of these.
-PACKAGES_THAT_MAY_ASK = ("http/", "langgraph/", "mcp/")
+PACKAGES_THAT_MAY_ASK = ("databases/orm/", "http/", "langgraph/", "mcp/")
 FILES_THAT_MAY_ASK = {"crewai/stores.py", "drivers/grpc.py", "programs/hooks.py"}
 FILES_THAT_MAY_ASK |= {"databases/redis/hooks.py", "jobs/broker.py", "jobs/celery_client.py"}
 FILES_THAT_MAY_ASK |= {"databases/postgres/asyncpg/scopes.py"}

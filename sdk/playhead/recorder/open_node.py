@@ -219,7 +219,13 @@ class OpenNode(NodeEvents):
         return self.run_owner.setup_scope()
 
     def is_same_call(self, call: Call) -> bool:
-        """Whether this node is a framework's tool, and `call` the decorated function it wraps."""
+        """Whether this node already stands for `call`, which then gets no node of its own.
+
+        A framework's tool stands for the decorated function that it wraps. A `state` node stands
+        for the queries that read it, whose rows are blobs that redaction cannot read.
+        """
+        if call.kind == "db":
+            return self.captured.kind == "state"
         if self._marked or call.function is None or self._merged or self.ended:
             return False
         self._merged = (call.kind, call.name) == (self.captured.kind, self.captured.name)

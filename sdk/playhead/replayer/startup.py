@@ -17,6 +17,7 @@ from playhead.envelope.node import Node
 from playhead.envelope.recording import STARTUP_ROOT, Recording
 from playhead.envelope.selectors import Selector
 from playhead.replayer.divergence import Finding
+from playhead.replayer.matching import queries
 from playhead.replayer.matching.call_matcher import Choice, IncomingCall
 from playhead.replayer.matching.context import MatchContext
 from playhead.replayer.matching.tree_matcher import TreeMatcher
@@ -101,6 +102,9 @@ class StartupMatcher(TreeMatcher):
         if self._served is not None:
             self._index.mark_unused(self._served)
         choice = super().choose(incoming._replace(lane=""))
+        if isinstance(choice, Finding) and queries.needs_no_answer(incoming.captured):
+            # The recorded process may have set its connections up before it began to record.
+            choice = queries.succeeding(incoming.captured)
         recorded = choice.recorded if isinstance(choice, Choice) else None
         self._served = recorded if recorded and _is_setup(recorded) else None
         return choice

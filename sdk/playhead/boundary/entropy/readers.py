@@ -23,12 +23,15 @@ class _Role(enum.Enum):
     """A library that fills in an object's defaults. The read counts as the object's creator's."""
     DELEGATE = enum.auto()
     """A library whose own reads steer the program, as retry jitter does. They get its name."""
+    FRAMEWORK = enum.auto()
+    """A library whose reads go into queries and responses. They count as the application's do."""
 
 
 # Where frameworks make the program's own pydantic models, whose default factories read entropy.
 _VALIDATORS = (
     "agents.tool",
     "agents.util._json",
+    "fastapi._compat",
     "langchain.agents.structured_output",
     "langchain_core.output_parsers.openai_tools",
     "langchain_core.output_parsers.pydantic",
@@ -38,7 +41,8 @@ _VALIDATORS = (
     "pydantic_ai.tool_manager",
 )
 
-_ROLES = {
+# A module has the role of the nearest package above it that is listed.
+_ROLES: dict[str, _Role | None] = {
     **dict.fromkeys(("random", "statistics"), _Role.RELAY),
     **dict.fromkeys(("arrow", "pendulum", "django.utils.timezone"), _Role.RELAY),
     **dict.fromkeys(("click.termui", "rich.prompt", "typer._click.termui"), _Role.RELAY),
@@ -51,6 +55,11 @@ _ROLES = {
     "smolagents.local_python_executor": _Role.DELEGATE,  # It runs the code that a model wrote.
     **dict.fromkeys(("jwt.api_jwt", "jose.jwt", "itsdangerous.timed"), _Role.DELEGATE),  # Expiry.
     **dict.fromkeys(_VALIDATORS, _Role.DELEGATE),
+    **dict.fromkeys(("sqlalchemy.sql", "sqlalchemy.orm", "sqlmodel"), _Role.DELEGATE),
+    "django": _Role.FRAMEWORK,
+    # What these read depends on the age of a connection, a cache or the process.
+    **dict.fromkeys(("django.db.backends", "django.core.cache.backends.locmem"), None),
+    **dict.fromkeys(("django.core.servers", "django.utils.autoreload"), None),
 }
 _SINCE_FORMAT_2 = ("redis", "rq", "celery")
 
@@ -95,6 +104,8 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
             return litellm_function()
         elif (role := _role(module)) is None:
             return None
+        if role is _Role.FRAMEWORK:
+            return f"{module}:{code.co_qualname}"
         if role is _Role.DELEGATE:
             return module.partition(".")[0]
         if role is _Role.FACTORY:
@@ -117,4 +128,6 @@ def _sets_created_time(code: CodeType) -> bool:
 
 @lru_cache(maxsize=1024)
 def _role(module: str) -> _Role | None:
-    return _ROLES.get(module) or _ROLES.get(module.partition(".")[0])
+    while module and module not in _ROLES:
+        module = module.rpartition(".")[0]
+    return _ROLES.get(module)

@@ -26,6 +26,7 @@ def install(patches: Patches, module: ModuleType) -> bool:
         ("pregel._loop", checkpoints.install_for_loops),
         ("checkpoint.base", checkpoints.install_for_savers),
         ("store.base", memory.install_for_stores),
+        ("store.base.batch", memory.install_for_batches),
         ("cache.base", memory.install_for_caches),
     ):
         patches.when_imported(f"langgraph.{name}", functools.partial(installer, patches))

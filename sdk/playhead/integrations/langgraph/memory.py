@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.scope import NULL_SCOPE, active_node, active_scope
+from playhead.boundary.scope import NULL_SCOPE, MutedScope, active_node, active_scope, inside
 from playhead.integrations import Call, Patches
 from playhead.integrations.base.stores import note_real_read
 from playhead.integrations.base.subclasses import for_each_subclass
@@ -32,6 +32,15 @@ def install_for_stores(patches: Patches, module: ModuleType) -> None:
         methods.hook(patches, cls, names, describe)
 
     for_each_subclass(patches, module.BaseStore, visit)
+
+
+def install_for_batches(patches: Patches, module: ModuleType) -> None:
+    """Mute a batching store's task. It outlives runs, and sends the queries of many at once."""
+
+    @patches.around(module.AsyncBatchedBaseStore, "_ensure_task")
+    def _ensure_task(original: Any, self: Any) -> None:
+        with inside(MutedScope(active_scope() or NULL_SCOPE)):
+            original(self)
 
 
 def install_for_caches(patches: Patches, module: ModuleType) -> None:

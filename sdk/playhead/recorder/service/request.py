@@ -147,7 +147,7 @@ class RequestNode(OpenNode):
         if run.is_tentative and self.node is not None:
             if call.kind in _WORTH_STORING:
                 root.keep()
-            elif run.is_full:
+            elif run.is_full or self.is_same_call(call):
                 return None
             elif call.kind == "db" and not (self.fill or filling.get()):
                 return _DeferredQuery(self, call)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from playhead.dialects.fields import as_list
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.statements import verb_in
 from playhead.envelope.values import Json
@@ -16,6 +17,7 @@ _EFFECTS = "playhead.effects"
 _COLLECTIONS = frozenset(
     {"list", "tuple", "set", "frozenset", "deque", "dict", "ordereddict", "defaultdict", "counter"}
 )
+_READS = re.compile("GET|POP|RANGE|MEMBER|EXISTS|KEYS|VALS|LEN$|CARD$|SCORE$")
 # Keys that give a record's type or identity. They keep their values, or the result is invalid.
 _LABEL = re.compile(r"(^|_)(type|kind|role|status|name|id)$|(Type|Id)$|^playhead[./]")
 
@@ -67,13 +69,25 @@ def _result(node: Node) -> Json:
 def _no_match(node: Node, data: dict[str, Json]) -> Json:
     """Return a query's answer as it is when no row or key matches."""
     if "reply" in data:
-        reply, is_read = data["reply"], "GET" in node.name or "POP" in node.name
-        is_text = type(reply) is str or _type_of(reply) == "bytes"
-        # Other text is a status, such as OK.
-        return data | {"reply": (None if is_read else reply) if is_text else _emptied(reply)}
+        reply, given = data["reply"], as_list(node.input_data.get("parameters"))
+        if node.name in ("MULTI", "PIPELINE") and len(as_list(reply)) == len(given) > 0:
+            commands = [str(each[0]).upper() for each in given]
+            return data | {"reply": list(map(_no_key, commands, reply))}
+        return data | {"reply": _no_key(node.name, reply)}
     if verb_in(node.name) == "INSERT" or not (data.get("rows") or (data.get("count") or 0) > 0):
         return data
     return data | {"rows": [], "count": min(data.get("count") or 0, 0)}
+
+
+def _no_key(command: str, reply: Json) -> Json:
+    """Return the reply to a Redis command that reads a key which does not exist."""
+    if not _READS.search(command):
+        return reply
+    if command.endswith("MGET"):
+        return [None] * len(as_list(reply))
+    if type(reply) in (list, int) or (command == "HGETALL" and type(reply) is dict):
+        return type(reply)()
+    return None
 
 
 def _body(node: Node) -> bytes:

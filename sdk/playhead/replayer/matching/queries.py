@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
+import playhead_semconv as semconv
 from playhead.envelope.node import Node
 from playhead.envelope.statements import TRANSACTION_VERBS, WRITE_VERBS, statement_of, verb_in
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.call_matcher import Choice, Substitute
+
+_SETTING = re.compile(r"\s*(SET\s|PRAGMA\s[^(]*=)", re.I)
 
 
 def same_statement(nodes: Iterable[Node], call: CapturedCall) -> Node | None:
@@ -26,8 +30,14 @@ def controls_transaction(call: CapturedCall) -> bool:
     return call.kind == "db" and verb_in(call.name) in TRANSACTION_VERBS
 
 
+def needs_no_answer(call: CapturedCall) -> bool:
+    """Whether a statement only controls a transaction, or changes a setting of its connection."""
+    is_sql = call.kind == "db" and call.attributes.get(semconv.DB_SYSTEM_NAME) != "redis"
+    return controls_transaction(call) or (is_sql and bool(_SETTING.match(call.data["statement"])))
+
+
 def succeeding(call: CapturedCall) -> Choice:
-    """Answer an unrecorded statement that only controls a transaction, such as a ROLLBACK."""
+    """Answer an unrecorded statement whose answer holds no data, such as a ROLLBACK."""
     node = Node(
         id="",
         parent_id=None,
