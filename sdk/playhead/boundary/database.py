@@ -26,6 +26,8 @@ class Query(NamedTuple):
     """Returns the parameters, as a list or a dict of values that `envelope.values` can encode."""
     failure: Callable[[TransportFailure], Exception] | None = None
     """Returns the error that the driver raises on a timeout or a lost connection, for a fault."""
+    timeout: float | None = None
+    """The seconds after which the driver gives up, so that a longer `delay` fault is a timeout."""
 
 
 class QueryResult(NamedTuple):

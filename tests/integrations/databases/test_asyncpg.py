@@ -5,9 +5,11 @@ import contextlib
 import datetime
 import io
 import json
+import os
 import socket
 import uuid
 from decimal import Decimal
+from pathlib import Path
 
 import asyncpg
 import pytest
@@ -16,7 +18,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import playhead
-from tests.support import postgres
+from tests.support import certificates, postgres
 from tests.support.programs import PYTHON, cli, write
 from tests.support.replays import divergence, replayed
 
@@ -117,13 +119,14 @@ def test_each_way_to_run_a_statement_replays(url, loop, cache):
             await c.execute("select 1; update orders set item = upper(item)"),
             await c.executemany(add, [(5, "pen"), (6, "ink")]),
             await c.fetchmany(f"{add} returning id", ((n, str(uuid.uuid4())) for n in (7, 8))),
+            await c.fetch("select from orders"),
             c.get_server_version(),
         ]
 
     result = round_trip(connected(use, loop, statement_cache_size=cache), url)
     assert [tuple(row) for row in result[0]] == [(1, "lamp", "glad"), (2, "desk", "sad")]
     assert result[2:7] == ["rug", None, "INSERT 0 1", "UPDATE 4", None]
-    assert len(nodes := queries()) == 8
+    assert len(nodes := queries()) == 9
     assert (nodes[2].name, nodes[2].input) == (
         "SELECT orders",
         {"statement": ITEM, "parameters": [3]},
@@ -313,6 +316,24 @@ def test_a_timeout_and_a_cancellation_replay(url, loop):
     assert [node.state for node in queries()] == ["raised", "returned", "cancelled", "returned"]
 
 
+@LOOPS
+def test_a_connection_with_tls_replays_without_its_certificate(url, database, loop):
+    certificate, key = certificates.self_signed()
+    for name, content in {"server.crt": certificate, "server.key": key}.items():
+        (path := Path(database.folder, "data", name)).write_bytes(content)
+        path.chmod(0o600)
+        os.chown(path, path.parent.stat().st_uid, -1)
+    directly(url, "execute", "alter system set ssl = on")
+    directly(url, "execute", "select pg_reload_conf()")
+    query = "select ssl, repeat('x', 300000) from pg_stat_ssl where pid = pg_backend_pid()"
+    while not directly(url, "fetchval", query):
+        pass
+    program = connected(lambda c: c.fetchrow(query), loop)
+    row = recorded(program, f"{url}?sslmode=require")
+    assert row == (True, "x" * 300000)
+    assert replayed(lambda: program(f"{NOWHERE}?sslmode=verify-full&sslrootcert=gone.crt")) == row
+
+
 def test_notices_reach_their_listener(url):
     async def use(c):
         heard = asyncio.Queue()
@@ -397,13 +418,14 @@ def test_a_connection_that_was_lost_is_lost_in_the_replay(url):
 
 def test_faults_and_overrides_reach_the_program(url):
     async def use(c):
-        return await outcome(c.fetch("select id, state from orders")), c.is_closed()
+        return await outcome(c.fetch("select id, state from orders", timeout=0.9)), c.is_closed()
 
     def replay(**options):
         return replayed_with(lambda: connected(use)(NOWHERE), **options)
 
     recorded(connected(use), url)
     assert replay(faults=["timeout@db"]) == ((TimeoutError, "", []), False)
+    assert replay(faults=["delay=60s@db"]) == ((TimeoutError, "", []), False)
     [(kind, *_), is_closed] = replay(faults=["connection_lost@db"])
     assert (kind, is_closed) == (asyncpg.ConnectionDoesNotExistError, True)
     assert replay(faults=["empty@db"]) == ([], False)
@@ -421,6 +443,7 @@ def test_a_live_tool_is_served_its_queries_and_live_queries_reach_the_server(url
         return connected(use)(url)
 
     assert recorded(look_up, 1) == "GLAD"
+    assert replayed(lambda: look_up(1), live=["tool:look_up", "db"]) == "GLAD"
     directly(url, "execute", "update orders set state = 'sad'")
     assert replayed(lambda: look_up(1), live="tool:look_up") == "GLAD"
     assert replayed_with(lambda: look_up(1), live=["tool:look_up", "db"]) == "SAD"
@@ -484,20 +507,27 @@ def test_without_its_hook_the_driver_is_listed_and_refused(url, database, loop):
     assert directly(url, "fetchval", "select count(*) from lines") == 1
 
 
-def test_a_command_replays_under_the_kernel_filter(url):
+def test_a_command_replays_from_its_bundle_as_another_user(url, tmp_path):
     source = f"""
         import asyncio, os, asyncpg
 
         async def main():
             async with asyncpg.create_pool(os.environ["DATABASE_URL"], min_size=2) as pool:
                 await pool.execute("insert into lines values (1)")
+                try:
+                    await pool.execute("insert into orders values (1, 'twice')")
+                except asyncpg.UniqueViolationError as error:
+                    print(error.constraint_name)
                 print(await pool.fetchval({ITEM!r}, 2))
 
         asyncio.run(main())
     """
     done = cli("record", "--", PYTHON, write("shop.py", source), env={"DATABASE_URL": url})
-    assert done.stdout == "desk\n"
-    assert "desk" in cli("replay", "last").stdout
+    assert done.stdout == "orders_pkey\ndesk\n"
+    cli("export", "last", "-o", "run.playhead")
+    elsewhere = {"XDG_CONFIG_HOME": str(tmp_path / "other")}
+    again = cli("replay", "run.playhead", "--", PYTHON, "shop.py", env=elsewhere)
+    assert again.stdout.startswith(done.stdout)
     assert directly(url, "fetchval", "select count(*) from lines") == 1
 
 

@@ -65,6 +65,8 @@ def _timeout(target: FaultTarget) -> Substitute:
 def _delay(target: FaultTarget) -> Substitute:
     seconds = _DEFAULT_DELAY if target.seconds is None else target.seconds
     read_timeout = target.transport.read_timeout() if target.transport else None
+    if target.query is not None:
+        read_timeout = target.query.timeout
     if read_timeout is not None and read_timeout < seconds:
         return _timeout(target)._replace(delay=read_timeout)
     return Substitute(target.node, delay=seconds, is_recorded=True)

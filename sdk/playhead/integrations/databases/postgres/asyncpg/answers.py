@@ -49,6 +49,8 @@ def to_stored(
         bodies.setdefault(kind, []).append(body)
     tags = [body[:-1].decode(encoding) for body in bodies[b"C"]] or [""]
     rows = map(messages.read_data_row, bodies[b"D"])
+    if columns is None and bodies[b"D"]:
+        columns = []  # Rows may have no columns.
     kept = columns if with_rows else None
     stored = results.to_stored(results.Result(kept, rows, tags[-1]), encoding)
     if len(bodies.get(b"2", ())) > 1 and "count" in stored:  # It was bound to many rows.

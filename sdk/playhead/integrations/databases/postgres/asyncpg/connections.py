@@ -13,10 +13,11 @@ from asyncpg.protocol import Protocol
 from playhead.boundary import callers, seam
 from playhead.boundary.database import QueryResult
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NULL_SCOPE, MutedScope, active_scope, inside
+from playhead.boundary.scope import MutedScope, active_scope, inside
 from playhead.boundary.system.connections import report_connection
 from playhead.integrations.databases.postgres.asyncpg import failures, stand_in
 from playhead.integrations.databases.postgres.asyncpg.scopes import (
+    UNGUARDED,
     DriverScope,
     current_scope,
     hooked_scope,
@@ -51,18 +52,14 @@ def install(patches: Patches) -> None:
     patches.around(pool.Pool, "_async__init__")(functools.partial(_from_pool, "OPEN POOL"))
     patches.around(pool.Pool, "_acquire")(functools.partial(_from_pool, _ACQUIRE))
     patches.around(pool.Pool, "_get_new_connection")(_set_up)
-    patches.around(pool.PoolConnectionHolder, "release")(_release)
+    patches.replace(pool.Pool, "release", _awaiting(patches, pool.Pool.release, _release))
     patches.around(Protocol, "close")(_close)
     patches.around(Protocol, "abort")(_abort)
-    patches.around(connection, "is_closed")(_is_closed)
-    patches.around(connection, "_check_open")(lambda original, c: _check(c, lambda: original(c)))
-    patches.around(connresource.ConnectionResource, "_check_conn_validity")(
-        lambda original, x, name: _check(x._connection, lambda: original(x, name))
-    )
+    patches.around(connection, "_check_open")(_check_open)
+    patches.around(connresource.ConnectionResource, "_check_conn_validity")(_check_resource)
     for name in _CALLBACKS:
         patches.around(connection, name)(_call_back)
     hooks: dict[str, Callable[..., Any]] = {
-        **dict.fromkeys(("reset", "_reset"), _reset),
         **dict.fromkeys(_CODEC_SETTERS, _set_codec),
         **{name: functools.partial(_unsupported, what) for name, what in _UNSUPPORTED.items()},
     }
@@ -129,36 +126,33 @@ async def _set_up(original: Any, *args: Any, **kwargs: Any) -> Any:
         return await original(*args, **kwargs)
 
 
-async def _set_codec(original: Any, connection: Any, typename: str, **options: Any) -> Any:
-    if connection.is_closed():
-        return await original(connection, typename, **options)
-    session = Session.of(connection)
-    await _set_up(original, connection, typename, **options)
-    is_stand_in = session.link.connect is not None
-    if is_stand_in:
-        session.link.codecs.append(lambda real: original(real, typename, **options))
-    session.types.codec_set(typename, options, by_name=is_stand_in)
-    return None
+async def _set_codec(original: Any, connection: Any, typename: str, **options: Any) -> None:
+    async def set_on(target: Any) -> None:
+        await original(target, typename, **options)
+        if not target.is_closed():
+            session = Session.of(target)
+            session.types.codec_set(typename, options, by_name=session.link.connect is not None)
+            if session.link.connect is not None:
+                session.link.codecs.append(set_on)
+
+    await _set_up(set_on, connection)
 
 
-def _release(original: Any, holder: Any, timeout: Any) -> Any:
-    if holder._pool._reset is None:
-        return original(holder, timeout)
-    return _set_up(original, holder, timeout)
-
-
-async def _reset(original: Any, *args: Any, **kwargs: Any) -> Any:
+async def _release(original: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
+    """Give a connection back. Its reset needs no answer, unless it is the program's own."""
+    if source._reset is not None:
+        return await _set_up(original, source, *args, **kwargs)
     if (scope := hooked_scope()) is None:
-        return await original(*args, **kwargs)
-    with inside(MutedScope(scope) if is_replay(scope) else DriverScope(scope)):
-        return await original(*args, **kwargs)
+        return await original(source, *args, **kwargs)
+    with inside(MutedScope(scope) if is_replay(scope) else UNGUARDED):
+        return await original(source, *args, **kwargs)
 
 
 def _closing(protocol: Any) -> inside:
     """Return a context for saying goodbye to the server, which is no effect of the program's."""
     if (session := Session.on(protocol)) is not None:
         session.is_known_closed = True
-    return inside(DriverScope(NULL_SCOPE) if hooked_scope() else active_scope())
+    return inside(UNGUARDED if hooked_scope() else active_scope())
 
 
 async def _close(original: Any, protocol: Any, timeout: Any) -> None:
@@ -171,23 +165,26 @@ def _abort(original: Any, protocol: Any) -> None:
         original(protocol)
 
 
-def _is_closed(original: Any, connection: Any) -> Any:
-    # Every use of a connection begins here, also of one that is older than the hook.
-    if not (is_closed := original(connection)):
-        Session.of(connection)
-    return is_closed
+def _check_open(original: Any, connection: Any) -> None:
+    _check(connection, original, connection)
 
 
-def _check(connection: Any, require_open: Callable[[], None]) -> None:
+def _check_resource(original: Any, resource: Any, method: str) -> None:
+    _check(resource._connection, original, resource, method)
+
+
+def _check(connection: Any, require_open: Callable[..., None], *args: Any) -> None:
     """Check that a connection is open. It is a node if the server hung up while it was idle."""
-    scope, session = hooked_scope(), Session.on(connection._protocol)
-    if scope is None or session is None or session.is_known_closed:
-        return require_open()
+    if (scope := hooked_scope()) is None or connection._protocol is None:
+        return require_open(*args)
+    # Every use of a connection begins here, also of one that is older than the hook.
+    if (session := Session.of(connection)).is_known_closed:
+        return require_open(*args)
     if failures.is_next(scope, _CHECK):
         session.lose()
-        seam.cross(describe(_CHECK), require_open)
+        seam.cross(describe(_CHECK), lambda: require_open(*args))
     try:
-        return require_open()
+        return require_open(*args)
     except asyncpg.InterfaceError as error:
         if connection.is_closed() and not is_replay(scope):
             session.is_known_closed = True

@@ -40,7 +40,7 @@ _MOVE = "MOVE FORWARD "
 def install(patches: Patches, _: ModuleType) -> None:
     connections.install(patches)
     for name, hook in _PROTOCOL_HOOKS.items():
-        patches.around(Protocol, name)(functools.partial(_on_protocol, hook))
+        patches.replace(Protocol, name, _on_protocol(patches, getattr(Protocol, name), hook))
     patches.around(asyncpg.Connection, "_do_execute")(_do_execute)
     patches.around(asyncpg.Connection, "_get_statement")(_get_statement)
     patches.around(asyncpg.Connection, "_introspect_type")(_introspect_type)
@@ -48,18 +48,16 @@ def install(patches: Patches, _: ModuleType) -> None:
     for name in ("get_attributes", "get_parameters"):
         patches.replace(asyncpg.prepared_stmt.PreparedStatement, name, _describer(name))
 
-    @patches.around(Protocol, "is_in_transaction")
-    def is_in_transaction(original: Any, protocol: Any) -> Any:
-        served = (session := Session.on(protocol)) and session.link.in_transaction
-        return served if served is not None and is_replay(hooked_scope()) else original(protocol)
 
-
-def _on_protocol(
-    hook: Callable[..., Any], original: Any, protocol: Any, *args: Any, **kwargs: Any
-) -> Any:
-    if (scope := hooked_scope()) is None or (session := Session.on(protocol)) is None:
+def _on_protocol(patches: Patches, original: Any, hook: Callable[..., Any]) -> Any:
+    # It runs for every statement, so it does without the extra call of `Patches.around`.
+    @functools.wraps(original)
+    def method(protocol: Any, *args: Any, **kwargs: Any) -> Any:
+        if patches.active and (scope := hooked_scope()) and (session := Session.on(protocol)):
+            return hook(original, session, scope, *args, **kwargs)
         return original(protocol, *args, **kwargs)
-    return hook(original, session, scope, *args, **kwargs)
+
+    return method
 
 
 # Each of these takes the arguments of the protocol's method of the same name.
@@ -217,14 +215,11 @@ def _do_execute(
     return execute()
 
 
-async def _get_statement(
-    original: Any, connection: Any, query: Any, timeout: Any, **options: Any
-) -> Any:
+def _get_statement(original: Any, connection: Any, query: Any, timeout: Any, **options: Any) -> Any:
     """Prepare a statement for `prepare()` or a cursor. A replay leaves it until it is run."""
-    scope = hooked_scope()
-    if (scope is None and "named" not in options) or not isinstance(query, str):
-        return await original(connection, query, timeout, **options)
-    session = Session.of(connection)
+    if "named" not in options or not isinstance(query, str):
+        return original(connection, query, timeout, **options)
+    scope, session = hooked_scope(), Session.of(connection)
 
     async def prepare() -> Any:
         if is_replay(scope):
@@ -234,7 +229,7 @@ async def _get_statement(
         session.columns(state)  # It may outlive the codecs that describe it.
         return state
 
-    return await (prepare() if scope is None else failures.step(scope, query, prepare))
+    return prepare() if scope is None else failures.step(scope, query, prepare)
 
 
 async def _introspect_type(original: Any, connection: Any, typename: str, schema: str) -> Any:

@@ -9,6 +9,10 @@ class DriverScope(MutedScope):
     """The scope in which the driver talks to a real server, and the hooks let it."""
 
 
+UNGUARDED = DriverScope(NULL_SCOPE)
+"""For what is no effect of the program's, such as a goodbye, and what finishes a live call."""
+
+
 def current_scope() -> Scope:
     return active_scope() or NULL_SCOPE
 
@@ -31,4 +35,6 @@ def hooked_scope() -> Scope | None:
 def setting_up() -> inside:
     """Return a context manager for a block that sets a connection up."""
     scope = active_scope()
-    return inside(scope and scope.setup_scope())
+    setup = scope and scope.setup_scope()
+    # Format 1 has no set-up. There a connection is allowed by the live node that opens it.
+    return inside(setup if setup and setup.format > 1 else scope)

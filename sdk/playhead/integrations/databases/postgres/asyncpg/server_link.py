@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import re
+import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from asyncpg.protocol import protocol
 
-from playhead.boundary.scope import NULL_SCOPE, Scope, inside
-from playhead.integrations.databases.postgres.asyncpg.scopes import DriverScope
+from playhead.boundary.scope import Scope, inside
+from playhead.integrations.databases.postgres.asyncpg.scopes import UNGUARDED, DriverScope
 
 _BEGINS = re.compile(r"\s*(?:BEGIN|START\s+TRANSACTION)\b", re.I)
 _ENDS = re.compile(r"\s*(?:COMMIT|END|ROLLBACK|ABORT)\b(?![^;]*\b(?:TO|AND\s+CHAIN)\b)", re.I)
@@ -31,10 +32,12 @@ def leaves_transaction(statement: str, *, was_in_one: bool) -> bool:
     return not _ENDS.match(statement) if was_in_one else bool(_BEGINS.match(statement))
 
 
-def is_really_in_transaction(connection: Any) -> bool:
-    return not connection.is_closed() and bool(
-        protocol.BaseProtocol.is_in_transaction(connection._protocol)
-    )
+really_in_transaction: Callable[[Any], bool] = protocol.BaseProtocol.is_in_transaction
+"""Returns what the server last told a protocol, whatever a replay has served since."""
+
+
+def _has_transaction(real: Any) -> bool:
+    return not real.is_closed() and really_in_transaction(real._protocol)
 
 
 def address_of(connection: Any) -> tuple[str, int | None]:
@@ -57,6 +60,15 @@ class ServerLink:
         self._has_begun = False
         """Whether a live statement has run in the transaction that is open."""
         self._opened: Any = None
+        self._replay: Callable[[], object] = lambda: None
+
+    def is_in(self, replay: Scope) -> bool:
+        return self._replay() is replay
+
+    def enter(self, replay: Scope) -> None:
+        """Forget what an earlier replay has served. `replay` is any one scope of each."""
+        if not self.is_in(replay):
+            self._replay, self.in_transaction, self._unsent = weakref.ref(replay), None, []
 
     async def real(self, connection: Any, scope: Scope) -> Any:
         """Return a real connection that stands where `connection` does, if `scope` allows one."""
@@ -79,14 +91,14 @@ class ServerLink:
             self._unsent.append("RESET ALL")
         if was_in_one and not in_transaction:
             real = self._opened if self.connect else connection
-            if real is not None and self._has_begun and is_really_in_transaction(real):
-                with inside(DriverScope(NULL_SCOPE)):  # This finishes what a live call began.
+            if real is not None and self._has_begun and _has_transaction(real):
+                with inside(UNGUARDED):
                     await self._catch_up(real)
             del self._unsent[self._before_transaction :]
             self._has_begun = False
 
     def ran_live(self, real: Any) -> None:
-        self.in_transaction = self._has_begun = is_really_in_transaction(real)
+        self.in_transaction = self._has_begun = _has_transaction(real)
 
     async def _catch_up(self, real: Any) -> None:
         self._before_transaction = 0
@@ -98,5 +110,5 @@ class ServerLink:
     def close(self) -> None:
         opened, self._opened = self._opened, None
         if opened is not None:
-            with inside(DriverScope(NULL_SCOPE)), contextlib.suppress(RuntimeError):
+            with inside(UNGUARDED), contextlib.suppress(RuntimeError):
                 opened.terminate()  # It raises if the event loop is closed.

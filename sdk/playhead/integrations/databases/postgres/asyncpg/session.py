@@ -7,8 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from playhead.boundary.database import MAX_RESULT_BYTES
+from playhead.boundary.scope import Scope
 from playhead.integrations.databases.postgres.asyncpg import answers
-from playhead.integrations.databases.postgres.asyncpg.server_link import ServerLink
+from playhead.integrations.databases.postgres.asyncpg.scopes import current_scope, is_replay
+from playhead.integrations.databases.postgres.asyncpg.server_link import (
+    ServerLink,
+    really_in_transaction,
+)
 from playhead.integrations.databases.postgres.asyncpg.types import KnownTypes
 from playhead.integrations.databases.postgres.messages import Column
 
@@ -82,6 +87,17 @@ class Session:
                 if received.size <= MAX_RESULT_BYTES:
                     received.chunks.append(data)
         type(self.protocol).data_received(self.protocol, data)
+
+    def enter_replay(self, scope: Scope) -> None:
+        """Have the protocol report the transaction of this replay, for as long as that lasts."""
+        self.link.enter(scope.setup_scope())
+        self.protocol.is_in_transaction = self._is_in_transaction
+
+    def _is_in_transaction(self) -> bool:
+        scope, link = current_scope(), self.link
+        if link.in_transaction is not None and is_replay(scope) and link.is_in(scope.setup_scope()):
+            return link.in_transaction
+        return really_in_transaction(self.protocol)
 
     def lose(self) -> None:
         """Have the driver find that the server has hung up."""

@@ -22,7 +22,10 @@ from playhead.integrations.databases.postgres.asyncpg.scopes import (
     current_scope,
     is_replay,
 )
-from playhead.integrations.databases.postgres.asyncpg.server_link import leaves_transaction
+from playhead.integrations.databases.postgres.asyncpg.server_link import (
+    leaves_transaction,
+    really_in_transaction,
+)
 from playhead.integrations.databases.postgres.asyncpg.session import Received, Session
 from playhead.integrations.databases.queries import call_for
 
@@ -73,34 +76,46 @@ def _failure(how: TransportFailure) -> Exception:
     return asyncpg.ConnectionDoesNotExistError(message)  # type: ignore[no-any-return]
 
 
-def describe(text: str, parameters: Any = None) -> Call:
+def describe(text: str, parameters: Any = None, timeout: float | None = None) -> Call:
     """Describe a statement. It has no `parameters` if it failed before they were read."""
     read = parameters.copies if isinstance(parameters, LazyRows) else lambda: parameters
-    return call_for(Query("postgresql", text, read, _failure))
+    return call_for(Query("postgresql", text, read, _failure, timeout))
 
 
-async def run(session: Session, scope: Scope, statement: Statement) -> Any:
+def run(session: Session, scope: Scope, statement: Statement) -> Awaitable[Any]:
     """Return what the protocol's method returns for this statement."""
-    call = describe(statement.text, statement.parameters)
-    if not is_replay(scope):
-        return await _record(session, scope, statement, call)
+    return (_replay if is_replay(scope) else _record)(session, scope, statement)
+
+
+async def _replay(session: Session, scope: Scope, statement: Statement) -> Any:
+    session.enter_replay(scope)
     if isinstance(scope, MutedScope):
         return await _serve(session, statement, {})  # It needs no answer.
+    try:
+        return await _answer(session, scope, statement)
+    except BaseException as error:
+        if isinstance(error, asyncpg.ConnectionDoesNotExistError):
+            session.lose()
+        elif not leaves_transaction(statement.text, was_in_one=True):  # A COMMIT has failed.
+            await session.link.served(session.connection(), "ROLLBACK", in_transaction=False)
+        raise
+
+
+async def _answer(session: Session, scope: Scope, statement: Statement) -> Any:
+    timeout = statement.timeout or session.connection()._config.command_timeout
+    call = describe(statement.text, statement.parameters, timeout)
     node = seam.enter(replace(call, rebuild=partial(_checked, session, statement, call)))
     if node is None:
         return (await _send_live(session, scope, statement)).native
     await seam.start_async(node)
     if node.stub is None:
         return await _end(node, _send_live(session, node, statement))
-    try:
-        _, stored = await waits.advance_async(node, node.stub)
-    except Exception as error:
-        await _serve_error(session, statement, error)
-        raise
+    _, stored = await waits.advance_async(node, node.stub)
     return await _serve(session, statement, stored)
 
 
-async def _record(session: Session, scope: Scope, statement: Statement, call: Call) -> Any:
+async def _record(session: Session, scope: Scope, statement: Statement) -> Any:
+    call = describe(statement.text, statement.parameters)
     if (node := seam.enter(call)) is None:
         return (await _send(session, scope, statement)).native
     node.begin()
@@ -147,7 +162,7 @@ async def _send(session: Session, scope: Scope, statement: Statement) -> QueryRe
         finally:
             session.receivers.remove(received)
 
-    was_in_transaction = protocol.is_in_transaction()
+    was_in_transaction = really_in_transaction(protocol)
     try:
         with inside(DriverScope(scope)):
             if type(state) is Unprepared:
@@ -163,7 +178,7 @@ async def _send(session: Session, scope: Scope, statement: Statement) -> QueryRe
     except asyncpg.ConnectionDoesNotExistError:
         session.is_known_closed = True
         raise
-    if not (in_transaction := protocol.is_in_transaction()):
+    if not (in_transaction := really_in_transaction(protocol)):
         session.cursors.clear()
     text, with_rows, known = statement.text, statement.with_rows, session.types
     codec, with_notices = known.settings.get_text_codec(), bool(connection._log_listeners)
@@ -191,13 +206,10 @@ async def _send_live(session: Session, scope: Scope, statement: Statement) -> Qu
     real = await session.link.real(session.connection(), scope)
     behind = Session.of(real)
     try:
-        with inside(DriverScope(scope)):
-            return await _send(behind, scope, statement)
+        return await _send(behind, scope, statement)
     finally:
         session.link.ran_live(real)
         session.last_columns = behind.last_columns
-        if behind is not session and real.is_closed():
-            session.lose()
 
 
 def _checked(session: Session, statement: Statement, call: Call, stored: Any) -> Any:
@@ -220,11 +232,3 @@ async def _serve(session: Session, statement: Statement, stored: Mapping[str, An
         answer = answers.decode(stored, statement.state, protocol, session.types, statement.limit)
     session.last_columns = answer.columns
     return statement.result_of(answer)
-
-
-async def _serve_error(session: Session, statement: Statement, error: Exception) -> None:
-    """Leave the connection as the error did."""
-    if isinstance(error, asyncpg.ConnectionDoesNotExistError):
-        session.lose()
-    elif not leaves_transaction(statement.text, was_in_one=True):  # A COMMIT has failed.
-        await session.link.served(session.connection(), "ROLLBACK", in_transaction=False)

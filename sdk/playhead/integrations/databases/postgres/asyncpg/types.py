@@ -7,7 +7,7 @@ server's catalog. A node holds the rows of that look-up for its own columns, und
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from asyncpg.protocol import protocol
@@ -104,6 +104,7 @@ class KnownTypes:
             self.settings.add_python_codec(*named, *kind, *codec)
 
 
+@lru_cache(maxsize=1024)
 def _is_built_in(oid: int) -> bool:
     """Return whether a replay can decode this type with no row for it."""
     return oid in ELEMENT_OF or _CORE.get_data_codec(oid) is not None
