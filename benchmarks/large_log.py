@@ -22,7 +22,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from benchmarks import large_log_building as building
-from benchmarks.large_log_building import SIZES, customer, run_id
+from benchmarks.large_log_building import SIZES, customer, run_id, session, user
 from benchmarks.rows import Row
 from playhead_exporter.log import Log, read_bundle
 from playhead_exporter.log.writer import Writer
@@ -73,7 +73,7 @@ def measure() -> Iterator[Row]:
         copies = [_copy(log, Path(scratch, log.name)) for log in logs]
         yield from _reading(logs, bundle)
         yield from _appending(copies)
-        yield from _searching(copies)
+        yield from _erasing(copies)
         yield from _verifying(logs, bundle)
 
 
@@ -104,6 +104,21 @@ def _reading(logs: list[Path], bundle: Path) -> Iterator[Row]:
         "a common --tag": both("runs", "--json", "--tag", "region=eu", prints='"eu"'),
     }
     yield _compared("`runs`, in-process", logs, runs)
+    tagged = {
+        "runs --user": both("runs", "--json", "--user", user(0), prints=run_id(0)),
+        "runs --session": both("runs", "--json", "--session", session(0), prints=run_id(0)),
+        "runs --tag": both("runs", "--json", "--tag", f"customer={customer(0)}", prints=run_id(0)),
+        "runs --user, of nobody": both("runs", "--json", "--user", "nobody", prints="[]"),
+        "stats --user": both("stats", "--user", user(0), prints="TimeoutError"),
+        "show --session": both("show", "--session", session(0), prints=run_id(0)[:12]),
+        "erase --user --dry-run": both(
+            "erase", "--user", user(0), "--dry-run", prints="Would erase 20 runs."
+        ),
+        "erase RUN --dry-run": both("erase", run_id(18), "--dry-run", prints="Would erase 2 runs."),
+    }
+    one = {"the oldest user": tagged["runs --user"]}
+    yield _compared("`runs --user`, in-process", logs, one)
+    yield _compared("Finding the oldest user's runs in other ways, in-process", logs, tagged)
     others = {
         "checkpoint": [Case(("checkpoint",), f"\n{size}\n") for size in SIZES],
         "stats --limit 10": both(
@@ -149,21 +164,12 @@ def _appending(copies: list[Path]) -> Iterator[Row]:
         yield Row(title, large / small, UNIT, AT_MOST, _against(large, small))
 
 
-def _searching(copies: list[Path]) -> Iterator[Row]:
-    """What the index has no order for, so that its time grows with the log."""
-    cases = {
-        "`runs --tag` for the oldest run": Case(("runs", "--tag", f"customer={customer(0)}"), "ok"),
-        "Choosing a run to erase, and those linked to it": Case(
-            ("erase", run_id(18), "--dry-run"), "Would erase 2 runs."
-        ),
-        "Erasing a run, which rewrites the database": Case(
-            ("erase", run_id(0), "--keep-linked", "--yes"), "Erased 1 run."
-        ),
-    }
-    for title, case in cases.items():
-        small, large = (_run(case, log, _in_process) for log in copies)
-        detail = f"CPU: {_against(large.cpu, small.cpu)}"
-        yield Row(title, large.wall, f"s at {SIZES[1]:,}", detail=detail)
+def _erasing(copies: list[Path]) -> Iterator[Row]:
+    """It rewrites the database, so its time grows with the log."""
+    case = Case(("erase", run_id(0), "--keep-linked", "--yes"), "Erased 1 run.")
+    small, large = (_run(case, log, _in_process) for log in copies)
+    detail = f"CPU: {_against(large.cpu, small.cpu)}"
+    yield Row("Erasing a run", large.wall, f"s at {SIZES[1]:,}", detail=detail)
 
 
 def _verifying(logs: list[Path], bundle: Path) -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """Builds the logs that `large_log` measures, and keeps them for the next time.
 
 A few hundred runs of a small agent are recorded. The log's own writer then appends copies of
-them, each with its own ids, times and customer, several runs to a commit.
+them, each with its own ids, times and tags, several runs to a commit.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ from playhead_exporter.log.writer import Writer
 SIZES = (100_000, 1_000_000)
 
 # Raise it when the runs below change. A faster writer leaves the kept logs valid.
-_RECIPE = 1
+_RECIPE = 2
 _KEY = sha256(repr((_RECIPE, FORMAT_VERSION, store.SCHEMA)).encode()).hexdigest()[:12]
 FOLDER = Path(__file__).parents[1] / ".components" / "bench" / f"large-log-{_KEY}"
 
@@ -39,6 +39,8 @@ _ENTRIES_A_COMMIT = 5000
 _ONE_LINKED_IN = 20
 _ONE_CUT_IN = 101
 _NO_CUSTOMER = "c-------"
+_NO_USER, _NO_SESSION = "u-------", "s-------"
+_RUNS_A_SESSION, _SESSIONS_A_USER = 5, 4
 _NO_LINK = "f" * 32
 _WORDS = (
     "order refund parcel address invoice flight seat booking card delay voucher the a my is was "
@@ -73,6 +75,14 @@ def start_of(number: int) -> int:
 
 def customer(number: int) -> str:
     return f"c{number:07}"
+
+
+def session(number: int) -> str:
+    return f"s{number // _RUNS_A_SESSION:07}"
+
+
+def user(number: int) -> str:
+    return f"u{number // (_RUNS_A_SESSION * _SESSIONS_A_USER):07}"
 
 
 def _sentence(seed: object, words: int) -> str:
@@ -119,6 +129,8 @@ class _Template:
             (self.id.encode(), run_id(number).encode()),
             (bytes.fromhex(self.spans[0].trace_id), bytes.fromhex(run_id(-number))),
             (_NO_CUSTOMER.encode(), customer(number).encode()),
+            (_NO_USER.encode(), user(number).encode()),
+            (_NO_SESSION.encode(), session(number).encode()),
             (_NO_LINK.encode(), run_id(number - 1).encode()),
         ]
         linked = number % _ONE_LINKED_IN == _ONE_LINKED_IN - 1
@@ -137,6 +149,7 @@ def _record_templates(folder: Path) -> Iterator[_Template]:
     playhead.init(log=folder)
     for number in range(_RECORDED_RUNS):
         tags = {"customer": _NO_CUSTOMER, "region": ("eu", "us")[number % 2]}
+        tags |= {"user": _NO_USER, "session": _NO_SESSION}
         with contextlib.suppress(TimeoutError), playhead.run("support", tags=tags) as run:
             support(number)
         playhead.flush()

@@ -5,7 +5,7 @@ import pytest
 import playhead
 from playhead.boundary import propagation
 from playhead.boundary.scope import active_node
-from tests.support.programs import cli_json
+from tests.support.programs import cli_json, python, write
 
 ANN = "ann@example.org"
 say = playhead.tool(lambda text: text, name="say")
@@ -104,3 +104,35 @@ def test_a_malformed_carrier_is_ignored(log, carrier):
     receive(carrier)
     run = playhead.load("last")
     assert (run.status, run.link, run.tags, run.gaps) == ("ok", None, {}, ())
+
+
+FAMILY = """
+    import multiprocessing, os, subprocess, sys, playhead
+
+    say = playhead.tool(lambda text: text, name="say")
+
+    def job(text):
+        say(text)
+
+    if __name__ == "__main__":
+        playhead.init()
+        if sys.argv[1:]:
+            sys.exit(job("program"))
+        with playhead.run("parent", tags={"plan": "a b"}):
+            playhead.tag(user=42)
+            subprocess.run([sys.executable, __file__, "child"], check=True)
+            for method in "fork", "spawn":
+                child = multiprocessing.get_context(method).Process(target=job, args=[method])
+                child.start()
+                child.join()
+            playhead.tag(session="late")
+            say("the last call")
+            os.kill(os.getpid(), 9)
+"""
+
+
+def test_child_processes_inherit_tags_and_a_killed_run_keeps_them():
+    assert python(write("family.py", FAMILY)).returncode == -9
+    *children, parent = cli_json("runs", "--user", "42")
+    assert [run["tags"] for run in children] == [{"plan": "a b", "user": 42}] * 3
+    assert (parent["status"], parent["tags"]["session"]) == ("incomplete", "late")

@@ -18,7 +18,7 @@ _MAX_RUNS = 64
 # rule for personal data could mistake their digits for, say, a phone number.
 _STRUCTURE = frozenset(
     {
-        semconv.RUN_SENDER,
+        *(semconv.RUN_SENDER, semconv.RUN_STARTUP),
         *(semconv.RUN_ID, semconv.RUN_DIGEST, semconv.RUN_LINK, semconv.RUN_RESUMES),
         semconv.RUN_STARTED_BY,
         *(semconv.RUN_STATUS, semconv.RUN_ROOT, semconv.RUN_HASH_SEED, semconv.RUN_VERSIONS),

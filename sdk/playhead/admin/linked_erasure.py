@@ -103,10 +103,9 @@ def _other_values(run: RunSummary, subject: Subject) -> dict[str, set[str]]:
 def needed_startups(
     chosen: Mapping[str, RunSummary], alive: Collection[str], sources: Sequence[RunSource]
 ) -> set[str]:
-    """Return the chosen start-up runs whose process lives, or that a surviving run lists."""
-    startups = {run.id for run in chosen.values() if run.is_startup}
-    listings = list(referring_to(startups, [semconv.RUN_STARTUP], sources))
-    needed = startups.intersection(alive)
+    """Return the chosen runs that a surviving run or a living process has as its start-up."""
+    listings = list(referring_to(chosen, [semconv.RUN_STARTUP], sources))
+    needed = {run.id for run in chosen.values() if run.is_startup and run.id in alive}
     while more := {
         startup
         for _, startup, run in listings

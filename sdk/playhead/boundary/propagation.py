@@ -22,6 +22,12 @@ BAGGAGE_KEYS = {
 }
 """The baggage entries from which each conventional tag is taken. The first that is there counts."""
 
+IDENTITY_KEYS = {
+    "user": ("user_id",),
+    "session": ("thread_id", "session_id", "conversation_id", "group_id"),
+}
+"""What frameworks and providers call each conventional tag. The first that is there counts."""
+
 _VENDOR = "playhead"
 _TAGS_KEY = "playhead.tags"
 _SENDER = re.compile(rf"(?:^|,)[ \t]*{_VENDOR}=([0-9a-f]{{32}})[ \t]*(?:,|$)")
@@ -78,8 +84,27 @@ def tags_in_baggage(baggage: Mapping[str, object]) -> dict[str, Any]:
         name: baggage[key]
         for name, keys in BAGGAGE_KEYS.items()
         for key in reversed(keys)
-        if baggage.get(key) not in (None, "") and len(str(baggage[key])) <= _MAX_VALUE
+        if _is_id(baggage.get(key))
     }
+
+
+def identity_in(*holders: object) -> dict[str, Any]:
+    """Return the `user` and `session` in these mappings or objects. An earlier one wins."""
+    found: dict[str, Any] = {}
+    for holder in holders:
+        # Only stored fields are read, since a property could do anything.
+        fields = holder if isinstance(holder, dict) else getattr(holder, "__dict__", None)
+        for name, keys in IDENTITY_KEYS.items() if isinstance(fields, dict) else ():
+            given = (dict.get(fields, key) for key in keys)  # type: ignore[arg-type]
+            if name not in found and (ids := [each for each in given if _is_id(each)]):
+                found[name] = ids[0]
+    return found
+
+
+def _is_id(value: object) -> bool:
+    if isinstance(value, str):
+        return 0 < len(value) <= _MAX_VALUE
+    return type(value) is int or type(value).__name__ == "UUID"
 
 
 def tags_as_text(tags: Mapping[str, Any]) -> str:

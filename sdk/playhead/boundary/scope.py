@@ -67,6 +67,8 @@ class Call:
     """
     exclude: frozenset[str] = frozenset()
     """The fields and closure variables to leave out of the input."""
+    automatic_tags: Mapping[str, Any] | None = None
+    """The `user` and `session` that the framework was given. They tag the run."""
 
 
 class Unwind(BaseException):
@@ -91,12 +93,14 @@ class CallEvent(enum.Enum):
 class TagSource(enum.IntEnum):
     """Where a tag came from. A value from a later source in this list displaces earlier ones."""
 
-    INBOUND = enum.auto()
-    MODEL_REQUEST = enum.auto()
-    PARENT = enum.auto()
-    BAGGAGE = enum.auto()
-    FRAMEWORK = enum.auto()
-    EXPLICIT = enum.auto()
+    GENERATED = 0
+    """An id that a framework made up."""
+    INBOUND = 1
+    INFERRED = 2
+    """From a model request, or from the run that started this thread or process."""
+    BAGGAGE = 3
+    FRAMEWORK = 4
+    EXPLICIT = 5
 
 
 class Waitable(Protocol):
@@ -329,6 +333,10 @@ class Scope:
 
     def skips(self, url: str) -> bool:
         """Return whether the `skip` option excludes requests to this URL from the recording."""
+        return False
+
+    def propagates(self, url: str) -> bool:
+        """Return whether the `propagate` setting names this URL's host."""
         return False
 
     def skipped_scope(self, url: str) -> Scope:

@@ -42,7 +42,7 @@ def attach(folder: str) -> None:
 def _record(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     given = Rules.parse(json.loads(os.environ.get(RULES_VARIABLE, "[]")))
     rules, missing = rules_named(plan["redact"], given)
-    planned = {name: plan[name] for name in ("log", "skip", "strict", "per_request")}
+    planned = {name: plan[name] for name in ("log", "skip", "propagate", "strict", "per_request")}
     settings = resolve(redact=rules, **planned, **ipc_dir.get("shipping")["settings"])
     count_as_warned(plan["warned"])
     for package in plan["application"]:

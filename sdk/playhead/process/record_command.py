@@ -84,6 +84,7 @@ def _record(
         "application": launch.application_of(command, is_service=settings.per_request),
         "log": str(settings.log),
         "skip": settings.skip,
+        "propagate": settings.propagate,
         "redact": redaction.rules.names,
         "per_agent": per_agent,
         "per_request": settings.per_request,

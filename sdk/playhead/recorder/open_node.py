@@ -38,10 +38,11 @@ from playhead.envelope.node import (
     State,
     replace_fields,
 )
+from playhead.envelope.recording import STARTUP_ROOT
 from playhead.envelope.remarks import Remark
 from playhead.envelope.selectors import selector_prefix
 from playhead.envelope.values import Json
-from playhead.recorder import printed_text
+from playhead.recorder import automatic_tags, printed_text
 from playhead.recorder.capture.call_watch import ArgumentWatcher
 from playhead.recorder.capture.http_response import ResponseCollector
 from playhead.recorder.capture.input import CapturedCall, capture_call
@@ -57,7 +58,7 @@ from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
 PARENT_VARIABLE = "PLAYHEAD_PARENT"
-"""The environment variable that tells a Python child which run and node started it."""
+"""The environment variable that tells a Python child which run and node started it, with tags."""
 NO_CALLS = "no call at all"
 _NO_CALLS_WARNING = (
     "this run made no call that Playhead records, so a replay of it checks little. If it calls a "
@@ -142,6 +143,8 @@ class OpenNode(NodeEvents):
         self._tags: Mapping[str, Any] = {}
         if call.tags:
             self._add_tags(call.tags, TagSource.EXPLICIT, replace=False)
+        if captured.kind in ("agent", "llm", "tool") and captured.name and not self.offline:
+            self._add_automatic_tags(call)
 
     def watch(self, call: Call) -> ArgumentWatcher | None:
         """Start to watch a function's arguments for changes, which its stub must repeat."""
@@ -253,13 +256,17 @@ class OpenNode(NodeEvents):
     def skips(self, url: str) -> bool:
         return self.run_owner.skips(url)
 
+    def propagates(self, url: str) -> bool:
+        return self.run_owner.propagates(url)
+
     def child_context(self) -> ChildContext | None:
         self.run.has_children = True
         return self.run_owner.child_context_from(self)
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
         self.run.has_children = True
-        link = {PARENT_VARIABLE: f"{self.run.id} {self.id}/program"} if is_python else {}
+        parent = f"{self.run.id} {self.id}/program {self.tags_for_child()}".rstrip()
+        link = {PARENT_VARIABLE: parent} if is_python else {}
         return link | variables_for_child(self.run.redactor.redaction.rules)
 
     @property
@@ -340,6 +347,19 @@ class OpenNode(NodeEvents):
     def tag(self, tags: Mapping[str, Any], source: TagSource = TagSource.EXPLICIT) -> None:
         self._add_tags(tags, source, replace=True)
 
+    def _add_automatic_tags(self, call: Call) -> None:
+        is_model_request = semconv.DIALECT in self.captured.attributes
+        for source, tags in (
+            (TagSource.FRAMEWORK, call.automatic_tags),
+            (TagSource.BAGGAGE, automatic_tags.of_context()),
+            (
+                TagSource.INFERRED,
+                is_model_request and automatic_tags.of_model_request(self.captured.data),
+            ),
+        ):
+            if tags:
+                self.tag(tags, source)
+
     def _add_tags(self, tags: Mapping[str, Any], source: TagSource, *, replace: bool) -> None:
         run = self.run
         try:
@@ -372,9 +392,12 @@ class OpenNode(NodeEvents):
             self._add_tags(tags, TagSource.INBOUND, replace=False)
 
     def carrier(self) -> dict[str, str]:
-        if self.offline:
+        if self.offline or self.run.id == STARTUP_ROOT:
             return {}
         return propagation.carrier_of(self.run.id, self.trace_id, self.id, self.tags_to_pass())
+
+    def tags_for_child(self) -> str:
+        return propagation.tags_as_text(self.tags_to_pass())
 
     def tags_to_pass(self) -> dict[str, Any]:
         """Return the redacted tags for work that starts here. Of several users, it is this one."""

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import playhead_semconv as semconv
-from playhead.boundary import callers
+from playhead.boundary import callers, propagation
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import Call, CallScope, ChildContext, Scope
+from playhead.boundary.scope import Call, CallScope, ChildContext, Scope, TagSource
 from playhead.boundary.warning_log import warn_once
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import selector_prefix
@@ -33,6 +33,8 @@ class ParentLink(NamedTuple):
     run_id: str
     started_by: str = ""
     """For a child process, the node that started it and how, such as `NODE_ID/fork`."""
+    tags: str = ""
+    """The tags that the new run inherits, as `propagation.tags_as_text` writes them."""
 
 
 class Recorder(RunOwner):
@@ -45,10 +47,11 @@ class Recorder(RunOwner):
         redaction: Redaction,
         child_context_for: Callable[[ParentLink], ChildContext],
         link: ParentLink | None = None,
+        propagate: tuple[str, ...] = (),
     ) -> None:
         """`link` names the run that started this process, if one did."""
         self.sink = sink
-        self.skip = skip
+        self.skip, self.propagate = skip, propagate
         self.build_id = build_id
         self.redaction = redaction
         self.child_context_for = child_context_for
@@ -64,7 +67,8 @@ class Recorder(RunOwner):
     def enter_after(self, call: Call, node: OpenNode) -> CallScope | None:
         self._note_stray(call)
         is_forked = node.run.pid != os.getpid()
-        return self.start(call, ParentLink(node.run.id, f"{node.id}/fork" if is_forked else ""))
+        started_by = f"{node.id}/fork" if is_forked else ""
+        return self.start(call, ParentLink(node.run.id, started_by, node.tags_for_child()))
 
     def setup_scope(self) -> Scope:
         return Startup.of(self, self.redaction).setup
@@ -75,8 +79,12 @@ class Recorder(RunOwner):
     def skips(self, url: str) -> bool:
         return skip_rules.matches(self.skip, url)
 
+    def propagates(self, url: str) -> bool:
+        return skip_rules.is_for_host(self.propagate, url)
+
     def child_context_from(self, node: OpenNode) -> ChildContext:
-        return self.child_context_for(ParentLink(node.run.id, f"{node.id}/{node.numbered('job')}"))
+        started_by = f"{node.id}/{node.numbered('job')}"
+        return self.child_context_for(ParentLink(node.run.id, started_by, node.tags_for_child()))
 
     def start(
         self,
@@ -104,6 +112,8 @@ class Recorder(RunOwner):
                 self, run, None, call, capture_call(call, run.redactor, None, run.format)
             )
             root.attributes.update(stated)
+            if link is not None and link.tags:
+                root.tag(propagation.tags_from_text(link.tags), TagSource.INFERRED)
             if run_id is not None:
                 root.site = ""
                 root.id = run_id[:16]  # The same again, should the process `exec` another Python.

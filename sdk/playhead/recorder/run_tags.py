@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from playhead.boundary.propagation import IDENTITY_KEYS
 from playhead.boundary.scope import TagSource
 from playhead.envelope import values
 from playhead.envelope.values import Json
@@ -32,8 +33,6 @@ class RunTags:
         self._tags: dict[str, _Tag] = {}
         self._redacted: dict[tuple[str, str], Any] = {}
         self._redacted_by = redactor.redaction
-        self.count = 0
-        """The number of values."""
 
     def add(self, tags: Mapping[Any, Any], source: TagSource, *, replace: bool = False) -> bool:
         """Add values, and return whether any is new. With `replace`, each replaces the last one."""
@@ -48,10 +47,8 @@ class RunTags:
                 continue
             if replace and tag.values and name not in IDENTITIES:
                 self._redacted.pop((name, tag.values.popitem()[0]), None)
-                self.count -= 1
             tag.values |= {key: given[key] for key in given if key not in tag.values}
             self._tags[name], changed = tag, True
-            self.count += len(given)
         return changed
 
     @property
@@ -59,6 +56,11 @@ class RunTags:
         """The names of the tags that the application did not give to Playhead itself."""
         tags = self._tags.copy()
         return tuple(name for name in tags if tags[name].source < TagSource.EXPLICIT)
+
+    @property
+    def has_owner(self) -> bool:
+        """Whether the run is somebody's: it has a user, or the application has tagged it."""
+        return "user" in self._tags or len(self.automatic) < len(self._tags)
 
     def stored(self, nearest: Iterable[Mapping[Any, Any]] = ()) -> dict[str, Any]:
         """Return the redacted tags. A name with several values has a list of them.
@@ -82,6 +84,10 @@ class RunTags:
     def _redact(self, name: str, key: str, value: Json) -> tuple[str, Any]:
         """Return the name and value as they are stored. The name may mark the value as secret."""
         if (pair := self._redacted.get((name, key))) is None:
+            # A rule for the field that the value came from applies to the tag too.
+            for alias in IDENTITY_KEYS.get(name, ()):
+                as_field = self._redactor.data({alias: value})
+                value = as_field.get(alias, WITHHELD) if isinstance(as_field, dict) else WITHHELD
             redacted = self._redactor.data({name: value})
             pair = WITHHELD, WITHHELD
             if isinstance(redacted, dict) and redacted:

@@ -1,10 +1,11 @@
-"""Decides which HTTP requests are left out of a recording."""
+"""Decides which HTTP requests are left out of a recording, and which get trace context."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from urllib.parse import urlsplit
 
 from playhead.boundary.http import Headers, header
 
@@ -42,6 +43,23 @@ def matches(patterns: Sequence[str], url: str) -> bool:
         if "*" in pattern
         else pattern in url
         for pattern in patterns
+    )
+
+
+def is_for_host(hosts: Sequence[str], url: str) -> bool:
+    """Whether a URL's host is one of `hosts`, each of which may have a port and `*`."""
+    if not hosts:
+        return False
+    try:
+        parts = urlsplit(url)
+        name, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        return False
+    name = f"[{name}]" if ":" in name else name.removesuffix(".")
+    return any(
+        fnmatchcase(form, host.replace("[", "[[]"))
+        for host in hosts
+        for form in (name, f"{name}:{port}")
     )
 
 

@@ -55,9 +55,6 @@ class _StartupNode(OpenNode):
     def tag(self, *_: Any) -> None:
         pass
 
-    def sender(self) -> None:
-        return None
-
     def child_context(self) -> None:
         return None
 

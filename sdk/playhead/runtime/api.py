@@ -73,6 +73,7 @@ def init(
     redact: RuleItem | Iterable[RuleItem] | None = None,
     pseudonym_key: str | bytes | os.PathLike[str] | None = None,
     skip: Iterable[str] | None = None,
+    propagate: Iterable[str] | None = None,
     application: Iterable[str] | None = None,
     disable: Iterable[str] | None = None,
     build_id: str | None = None,
@@ -93,6 +94,7 @@ def init(
       `"field:a.b"`, patterns, and functions from text to text. Credentials are always removed.
     - `pseudonym_key`: the key for pseudonyms, as a path or text. By default one is made.
     - `skip`: URL patterns to leave out.
+    - `propagate`: your own hosts. Requests to them get the run's id and tags, as W3C trace context.
     - `application`: installed packages whose clock and random reads are to be recorded.
     - `disable`: hooks to leave out.
     - `build_id`: what to call this build. The default is the git commit.

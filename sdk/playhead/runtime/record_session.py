@@ -61,6 +61,7 @@ def start(settings: Settings) -> None:
         _apply_export_settings(pinned, settings)
         prepare(settings)
         pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
+        pinned.propagate = tuple(dict.fromkeys(pinned.propagate + settings.propagate))
         pinned.build_id = settings.build_id or pinned.build_id
         if settings.strict:
             with inside(NULL_SCOPE):
@@ -73,8 +74,8 @@ def start(settings: Settings) -> None:
 
 def parent_link() -> ParentLink | None:
     """Return the link to the run that started this process, or None if no run did."""
-    run_id, _, started_by = os.environ.get(PARENT_VARIABLE, "").partition(" ")
-    return ParentLink(run_id, started_by) if re.fullmatch(r"[0-9a-f]{32}", run_id) else None
+    link = ParentLink(*os.environ.get(PARENT_VARIABLE, "").split(" ")[:3])
+    return link if re.fullmatch(r"[0-9a-f]{32}", link.run_id) else None
 
 
 def give_rules_to_replay(replayer: Replayer, settings: Settings) -> None:
@@ -112,6 +113,7 @@ def _apply_export_settings(recorder: Recorder, given: Settings) -> None:
         export_content=given.export_content,
         tracer_provider=given.tracer_provider,
         strict=given.strict or current_settings().strict,
+        propagate=tuple(dict.fromkeys(recorder.propagate + given.propagate)),
     )
     assert isinstance(recorder.sink, ExportingSink)
     with inside(NULL_SCOPE):
@@ -203,6 +205,7 @@ def recorder_for(
     return (ServiceRecorder if settings.per_request else Recorder)(
         ExportingSink(sink, exporter),
         skip=settings.skip,
+        propagate=settings.propagate,
         build_id=settings.build_id or run_metadata.git_build_id(),
         redaction=redaction,
         child_context_for=_child_context_factory(settings, redaction),

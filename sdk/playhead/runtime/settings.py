@@ -25,6 +25,7 @@ _REDACT_VARIABLE = "PLAYHEAD_REDACT"
 
 # Matches one rule of a comma-separated list. A comma in brackets or braces, or escaped, stays.
 _RULE = re.compile(r"(?:\\.|\[[^\]]*\]|\{[^}]*\}|[^,])+")
+_HOST = re.compile(r"(?:https?://)?((?:[\w.*-]+|\[[0-9a-f:.]+\])(?::[0-9*]+)?)/?")
 
 
 class InvalidSettingError(PlayheadError, ValueError):
@@ -40,6 +41,7 @@ class Settings:
     redact: Rules = field(default_factory=Rules, repr=False)
     pseudonym_key: str | None = field(default=None, repr=False)
     skip: tuple[str, ...] = ()
+    propagate: tuple[str, ...] = ()
     application: tuple[str, ...] = ()
     disable: tuple[str, ...] = ()
     fault_modules: tuple[str, ...] = ()
@@ -231,6 +233,16 @@ def _texts(value: Any, folder: Path) -> tuple[str, ...]:
     return tuple(items)
 
 
+def _hosts(value: Any, folder: Path) -> tuple[str, ...]:
+    """Return each host with its port, if it has one. A URL stands for its host."""
+    hosts = []
+    for text in _texts(value, folder):
+        if not (found := _HOST.fullmatch(text.strip().lower())):
+            raise ValueError(f"takes hosts, as in billing.internal or localhost:8001, not {text!r}")
+        hosts.append(found[1])
+    return tuple(hosts)
+
+
 def _switches(value: Any, folder: Path) -> tuple[str, ...]:
     names = _texts(value, folder)
     for name in names:
@@ -245,6 +257,7 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "redact": _rules,
     "pseudonym_key": _pseudonym_key,
     "skip": _texts,
+    "propagate": _hosts,
     "application": _texts,
     "disable": _switches,
     "fault_modules": _texts,
@@ -256,6 +269,6 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "strict": _flag,
     "per_request": _flag,
 }
-_LISTS = frozenset({"skip", "application", "disable", "fault_modules"})
+_LISTS = frozenset({"skip", "propagate", "application", "disable", "fault_modules"})
 _TABLES = ("recordings", "gate")
 """The subtables of `[tool.playhead]` that are not settings, and that other modules read."""

@@ -8,13 +8,14 @@ import typer
 from playhead.analysis.links.provenance import provenance_of
 from playhead.cli import filters, terminal
 from playhead.cli.base import Command
+from playhead.cli.commands.runs import as_json as run_as_json
 from playhead.cli.options import SELECTOR_HELP, Json, Logs, OptionalRun, option
 from playhead.cli.reports import provenance, transcript, tree
 from playhead.cli.reports.run_json import describe
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
-from playhead.runtime.sources.groups import RunGroup
+from playhead.runtime.sources.groups import RunGroup, started_by
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import ErasedRunError
 
@@ -83,10 +84,11 @@ def show(
         _show_provenance(recording, nodes, as_json)
     elif as_json or nodes:
         described = describe(recording, nodes)
+        described["linked"] = [run_as_json(each) for each in started_by(recording, run, log)]
         terminal.print_json(described if as_json else described["nodes"])
     else:
         console = terminal.console()
-        for line in tree.lines(recording):
+        for line in tree.lines(recording, started_by(recording, run, log)):
             console.print(line, no_wrap=True, overflow="ellipsis")
 
 

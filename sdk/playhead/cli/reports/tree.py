@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.text import Text
@@ -19,6 +19,7 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.statements import one_line, statement_of
 from playhead.envelope.truncate import first_few
 from playhead.recorder.spans.genai_content import content
+from playhead_exporter.log import RunSummary
 
 _MAX_DETAILS = 20
 _SAMPLING = {
@@ -35,10 +36,11 @@ _KIND_STYLES = {
     "process": "yellow",
     "db": "green",
 }
+_MAX_LINKED = 10
 _UNSEALED = "some of it is only in a journal, which is not signed and proves nothing"
 
 
-def lines(recording: Recording) -> Iterator[Text]:
+def lines(recording: Recording, linked: Sequence[RunSummary] = ()) -> Iterator[Text]:
     status = recording.status
     yield Text.assemble(
         (f"run {recording.id}  ", "bold"),
@@ -71,6 +73,10 @@ def lines(recording: Recording) -> Iterator[Text]:
     for name, value in facts.items():
         if value:
             yield Text(printable(f"{name} {value}"), "dim")
+    for run in linked[:_MAX_LINKED]:
+        yield Text(printable(f"linked run {run.id}  {run.status}  {run.name}"), "dim")
+    if more := len(linked[_MAX_LINKED:]):
+        yield Text(f"and {terminal.pluralize(more, 'more linked run')}", "dim")
     for what in recording.unsupported:
         yield Text(printable(f"unsupported: {what}"), "yellow")
     yield Text()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.propagation import identity_in
 from playhead.integrations import Call, Patches, intercept
 
 _OUTPUTS = ("CrewOutput", "TaskOutput", "LiteAgentOutput")
@@ -25,7 +26,8 @@ def install_for_crews(patches: Patches, module: ModuleType) -> None:
     def kickoff(self: Any, inputs: Any) -> Call | None:
         if self.stream:
             return None  # It calls itself again, with streaming off, once the stream is read.
-        return Call("agent", self.name or "crew", {"inputs": inputs or {}}, store=answer_of)
+        given, tags = {"inputs": inputs or {}}, identity_in(inputs)
+        return Call("agent", self.name or "crew", given, store=answer_of, automatic_tags=tags)
 
 
 def install_for_tasks(patches: Patches, module: ModuleType) -> None:

@@ -6,6 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.propagation import identity_in
 from playhead.integrations import UUID, Call, Patches, incidental_member, incidental_text, intercept
 from playhead.integrations.crewai.crews import answer_of
 
@@ -24,7 +25,10 @@ def install(patches: Patches, module: ModuleType) -> None:
     def kickoff(self: Any, inputs: Any) -> Call | None:
         if _is_internal(self) or self.stream:
             return None
-        return Call("agent", _name(self), {"inputs": inputs or {}}, store=_outcome)
+        given = {"inputs": inputs or {}}
+        # A persisted flow is continued by passing its `id`.
+        tags = identity_in(inputs, isinstance(inputs, dict) and {"session_id": inputs.get("id")})
+        return Call("agent", _name(self), given, store=_outcome, automatic_tags=tags)
 
     @intercept(patches, module.Flow, "resume_async")
     def resume(self: Any, feedback: Any) -> Call:

@@ -20,6 +20,7 @@ from playhead.integrations.http.exchange import exchange_async, unobserved
 from playhead.integrations.http.request_body import Tee
 from playhead.integrations.http.response_body import BodyObserver, BodyReader
 from playhead.integrations.http.senders import decode_headers
+from playhead.integrations.http.trace_context import with_headers
 
 _DECODED = ("gzip", "deflate", "br", "zstd")
 
@@ -126,10 +127,10 @@ class _Sender:
         self._outgoing = _Payload(self._payload, write)
         return bytes(body)
 
-    async def send(self) -> Any:
+    async def send(self, added: dict[str, str]) -> Any:
         self._request._body = self._outgoing
         try:
-            with self._timer:
+            with self._timer, with_headers(self._request, added):
                 return await self._handler(self._request)
         finally:
             self._request._body = self._payload

@@ -20,7 +20,7 @@ from playhead.boundary.scope import NULL_SCOPE, CallScope, MutedScope, Scope, ac
 from playhead.boundary.waits import advance, advance_async
 from playhead.envelope import values
 from playhead.integrations import Call
-from playhead.integrations.http import request_body
+from playhead.integrations.http import request_body, trace_context
 from playhead.integrations.http.exclusions import FakeResponse, exclusion_for
 from playhead.integrations.http.request_body import Tee, Upload
 from playhead.integrations.http.response_body import BodyObserver, ServedBody
@@ -41,7 +41,7 @@ def exchange(request: Sender[R]) -> R:
         except Exception as error:
             state.source_error = error
     state.begin()
-    return state.response(request.send)
+    return state.response(lambda: request.send(state.trace_headers()))
 
 
 async def exchange_async(request: AsyncSender[R]) -> R:
@@ -60,7 +60,7 @@ async def exchange_async(request: AsyncSender[R]) -> R:
         return state.exclusion.build(request)
     try:
         with state.real_request():
-            response = await request.send()
+            response = await request.send(state.trace_headers())
     except BaseException as error:
         state.failed(error)
         raise
@@ -108,6 +108,11 @@ class Exchange(Generic[R]):
         """Whether the response is stubbed or faked, in which case the request must not be sent."""
         is_stubbed = self.call_scope is not None and self.call_scope.stub is not None
         return is_stubbed or isinstance(self.exclusion, FakeResponse)
+
+    def trace_headers(self) -> dict[str, str]:
+        """Return the headers to add as the request is sent, to link its receiver to this run."""
+        node, request = self.call_scope or self._scope.node, self._request
+        return trace_context.headers_for(node, request.url, request.headers)
 
     def real_request(self) -> AbstractContextManager[None]:
         """Return the context in which to send the real request, so that it makes no more nodes."""

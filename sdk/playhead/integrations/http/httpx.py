@@ -21,6 +21,7 @@ from playhead.integrations.http.exchange import exchange, exchange_async
 from playhead.integrations.http.request_body import Tee
 from playhead.integrations.http.response_body import BodyObserver, BodyReader
 from playhead.integrations.http.senders import decode_headers, latin_1
+from playhead.integrations.http.trace_context import with_headers
 
 _END = object()
 _INCOMPLETE_BODY = (
@@ -184,9 +185,10 @@ class _Sender(_Request):
     def drain(self) -> bytes:
         return bytes(self._request.read())
 
-    def send(self) -> Any:
+    def send(self, added: dict[str, str]) -> Any:
         try:
-            return self._handle(self._request)
+            with with_headers(self._request, added):
+                return self._handle(self._request)
         finally:
             self._untee()
 
@@ -197,9 +199,10 @@ class _AsyncSender(_Request):
     async def drain(self) -> bytes:
         return bytes(await self._request.aread())
 
-    async def send(self) -> Any:
+    async def send(self, added: dict[str, str]) -> Any:
         try:
-            return await self._handle(self._request)
+            with with_headers(self._request, added):
+                return await self._handle(self._request)
         finally:
             self._untee()
 

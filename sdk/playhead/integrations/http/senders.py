@@ -37,14 +37,14 @@ class Sender(ClientRequest[R], Protocol):
     def drain(self) -> bytes:
         """Read and return a whole streamed body, leaving the request ready to be sent."""
 
-    def send(self) -> R:
-        """Send the request, and return once the response headers have arrived."""
+    def send(self, added: dict[str, str]) -> R:
+        """Send the request with these headers too. Return once the response's have arrived."""
 
 
 class AsyncSender(ClientRequest[R], Protocol):
     async def drain(self) -> bytes: ...
 
-    async def send(self) -> R: ...
+    async def send(self, added: dict[str, str]) -> R: ...
 
 
 def absolute_url(scheme: str, host: str, port: int | None, target: str) -> str:

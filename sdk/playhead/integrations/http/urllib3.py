@@ -84,7 +84,13 @@ class _Sender:
         size = getattr(self._given["conn"], "blocksize", 16384)
         return body_to_chunks(self._given["body"], self.method, size).chunks or ()
 
-    def send(self) -> Any:
+    def send(self, added: dict[str, str]) -> Any:
+        if added:
+            own = self._given.get("headers") or {}
+            headers = self._given["headers"] = own.copy() if hasattr(own, "copy") else dict(own)
+            for name in [name for name in headers if _text(name).lower() in added]:
+                del headers[name]
+            headers.update(added)
         with _proxy_attempt(self._pool, self._given["conn"]):
             return self._make_request(self._pool, **{**self._given, "preload_content": False})
 

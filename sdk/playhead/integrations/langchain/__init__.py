@@ -21,6 +21,7 @@ def install(patches: Patches, module: ModuleType) -> bool:
     for name, installer in (
         ("tools.base", tools.install),
         ("runnables.base", chains.install),
+        ("language_models.chat_models", chains.install_for_models),
         ("retrievers", retrieval.install_for_retrievers),
         ("vectorstores.base", retrieval.install_for_stores),
         ("caches", caches.install),

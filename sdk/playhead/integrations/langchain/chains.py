@@ -5,6 +5,8 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.propagation import identity_in
+from playhead.boundary.scope import TagSource, active_node
 from playhead.boundary.system.crash_reports import has_diverged
 from playhead.integrations import Call, Patches
 from playhead.integrations.langchain import methods
@@ -26,11 +28,35 @@ def install(patches: Patches, module: ModuleType) -> None:
             {name: given[name] for name in ("input", "inputs") if name in given},
             store=Uncounted if invocation.method.endswith("stream") else None,
             control_flow=control_flow(),
+            automatic_tags=identity_of(given.get("config")),
         )
         return CallPlan(call)
 
     names = methods.with_async("invoke", "stream", "batch")
     methods.hook(patches, module.RunnableSequence, names, describe)
+
+
+def identity_of(config: Any, context: object = None) -> dict[str, Any]:
+    """Return the user and session that a config names. A batch has a list of configs."""
+    found = [
+        identity_in(each.get("configurable"), each.get("metadata"), context)
+        for each in (config if isinstance(config, list) else [config or {}])
+        if isinstance(each, dict)
+    ]
+    return {name: [each.get(name) for each in found] for name in set[str]().union(*found)}
+
+
+def install_for_models(patches: Patches, module: ModuleType) -> None:
+    """Tag the current run from the config of a chat model that is called outside any chain."""
+    real = module.ensure_config
+
+    def ensure_config(*args: Any, **kwargs: Any) -> Any:
+        config = real(*args, **kwargs)
+        if (node := active_node()) is not None and (tags := identity_of(config)):
+            node.tag(tags, TagSource.FRAMEWORK)
+        return config
+
+    patches.replace(module, "ensure_config", ensure_config)
 
 
 def install_for_callbacks(patches: Patches, module: ModuleType) -> None:

@@ -13,6 +13,7 @@ from playhead.boundary.scope import NULL_SCOPE, active_node, active_scope
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.base.compatibility import require_parameters, require_use
 from playhead.integrations.langchain import methods
+from playhead.integrations.langchain.chains import identity_of
 from playhead.integrations.langchain.ids import Uncounted
 from playhead.integrations.langchain.methods import CallPlan, Invocation
 from playhead.integrations.langchain.tools import control_flow
@@ -47,6 +48,7 @@ def install(patches: Patches, module: ModuleType) -> None:
             inputs | (context if is_format_1 else {}),
             context=context,
             attributes=attributes,
+            automatic_tags=identity_of(config, given.get("context")),
             store=None if is_ordered else Uncounted,
             control_flow=control_flow(),
         )

@@ -9,6 +9,7 @@ import sys
 from functools import partial
 from typing import Any
 
+from playhead.boundary.propagation import identity_in
 from playhead.boundary.scope import Unwind
 from playhead.boundary.seam import across
 from playhead.integrations import Call, Patches
@@ -27,11 +28,13 @@ def install(patches: Patches, module: Any) -> None:
             workflow, workers = runner.workflow, runner.step_workers.items()
             runner.step_workers = {name: partial(_step, patches, each) for name, each in workers}
             is_agent = "BaseWorkflowAgent" in class_names(workflow)
+            fields = getattr(start_event, "_data", None) or {}
             return Call(
                 "agent",
                 workflow.name if is_agent else type(workflow).__name__,
                 comparable(start_event) or {},
                 store=comparable,
+                automatic_tags=identity_in(start_event, fields, fields.get("memory")),
                 control_flow=(sys.modules["workflows.errors"].WorkflowCancelledByUser,),
             )
 

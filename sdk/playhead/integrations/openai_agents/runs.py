@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.propagation import identity_in
 from playhead.boundary.seam import across
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.base import compatibility
@@ -26,7 +27,8 @@ def install(patches: Patches, agents: ModuleType) -> None:
         resumed = isinstance(input, agents.RunState)
         given = _resumed(input) if resumed else {"input": input}
         given |= legacy_input("context", kwargs.get("context"))
-        return Call("agent", starting_agent.name, given, store=_outcome)
+        tags = _identity(agents, kwargs, kwargs.get("context"))
+        return Call("agent", starting_agent.name, given, store=_outcome, automatic_tags=tags)
 
     _hook_streaming(patches, agents)
 
@@ -53,7 +55,10 @@ def _hook_streaming(patches: Patches, agents: ModuleType) -> None:
         agent, text, result, state, resumed = (given[name] for name in needed)
         inputs = _resumed(state) if resumed else {"input": text}
         inputs |= legacy_input("context", result.context_wrapper.context)
-        return Call("agent", agent.name, inputs, store=lambda _: _outcome(result))
+        tags = _identity(agents, given, result.context_wrapper.context)
+        return Call(
+            "agent", agent.name, inputs, store=lambda _: _outcome(result), automatic_tags=tags
+        )
 
     @functools.wraps(original)
     async def start_streaming(*args: Any, **given: Any) -> Any:
@@ -76,6 +81,21 @@ def _hook_streaming(patches: Patches, agents: ModuleType) -> None:
             return None
 
     patches.replace(agents.run, "start_streaming", start_streaming)
+
+
+def _identity(agents: ModuleType, given: dict[str, Any], context: object) -> dict[str, Any]:
+    """Return the user and session of a run, from its arguments or the trace around it."""
+    config, trace = given.get("run_config"), agents.get_current_trace()
+    settings = config if isinstance(config, dict) else getattr(config, "__dict__", {})
+    return identity_in(
+        given.get("session"),
+        settings,
+        trace,
+        {"conversation_id": given.get("conversation_id")},
+        settings.get("trace_metadata"),
+        getattr(trace, "metadata", None),
+        context,
+    )
 
 
 def _deferred_errors(agents: ModuleType, result: Any) -> Iterator[Exception]:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.propagation import identity_in
+from playhead.boundary.scope import TagSource, active_node
 from playhead.integrations import Block, Call, Patches, intercept
 from playhead.integrations.base.compatibility import require_use, try_describe
 from playhead.integrations.base.side_effects import legacy_input
+
+# Pydantic AI makes up such an id for a conversation that was given none.
+_UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")
 
 
 def install(patches: Patches, pydantic_ai: ModuleType) -> None:
@@ -37,7 +43,16 @@ def _run(prepared: Any) -> Call:
     if start.deferred_tool_results is not None:
         given["deferred_tool_results"] = start.deferred_tool_results
     name = prepared.agent_name
-    return Call("agent", name, given, store=lambda run: run.result and run.result.output)
+    conversation = getattr(prepared.state, "conversation_id", None)
+    chosen = {} if _UUID7.fullmatch(str(conversation)) else {"conversation_id": conversation}
+    tags = identity_in(chosen, prepared.graph_deps.user_deps)
+    return Call(
+        "agent",
+        name,
+        given,
+        store=lambda run: run.result and run.result.output,
+        automatic_tags=tags,
+    )
 
 
 def _request(node: Any) -> Call:
@@ -81,4 +96,7 @@ def _as_block(
 @asynccontextmanager
 async def _within(call: Call, opened: AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
     async with Block(call) as block, opened as block.result:
+        if call.kind == "agent" and (node := active_node()) is not None:
+            conversation = getattr(block.result, "conversation_id", None)
+            node.tag({"session": conversation}, TagSource.GENERATED)
         yield block.result

@@ -76,8 +76,7 @@ class ServiceRecorder(Recorder):
     def _request_facts(self, began: float) -> dict[str, Any]:
         self.has_started = True
         facts = self._facts(began)
-        # A run that has tags is some user's, and not the process's.
-        early = [run.id for run in self._early_runs if run.ended and not run.tags.stored()]
+        early = [run.id for run in self._early_runs if run.ended and not run.tags.has_owner]
         if ids := (*facts.get(semconv.RUN_STARTUP, ()), *early):
             facts[semconv.RUN_STARTUP] = ids
         return facts

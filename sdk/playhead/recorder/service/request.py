@@ -160,6 +160,12 @@ class RequestNode(OpenNode):
         child.root, child.fill = self.root, filling.get() or self.fill
         return child
 
+    def tags_to_pass(self) -> dict[str, Any]:
+        # A request that is never stored still passes its sender's tags on to jobs and services.
+        if self.run.is_tentative:
+            self.root.join_sender()
+        return super().tags_to_pass()
+
     def read_variable(self, name: str) -> None:
         # The application may keep the value, for requests that then do not read it.
         if self.executes and not self.root.startup.share_variable(name):
@@ -275,14 +281,21 @@ class RequestRoot(RequestNode):
         try:
             with inside(NULL_SCOPE):
                 self.attributes.update(inbound.entry_point())
-                self.join(inbound.carrier())
         except Exception as error:
             run.gap(error)
+        self.join_sender()
         for what in list(self.startup.run.unsupported):
             run.note_unsupported(f"{what}, in its start-up")
         self.store_startup()
         run.keep()
         self._limit_waiting()
+
+    def join_sender(self) -> None:
+        try:
+            with inside(NULL_SCOPE):
+                self.join(self._inbound.carrier())
+        except Exception as error:
+            self.run.gap(error)
 
     def after_background(self, callback: Callable[[], object]) -> None:
         super().after_background(callback)

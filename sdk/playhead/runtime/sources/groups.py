@@ -17,8 +17,8 @@ from playhead.runtime.sources.filters import RunFilter
 from playhead.runtime.sources.linked_runs import with_linked
 from playhead.runtime.sources.locations import BundleSource, RunSource
 from playhead.runtime.sources.refs import Logs
-from playhead.runtime.sources.search import search_in
-from playhead.runtime.sources.span_files import SpanFiles
+from playhead.runtime.sources.search import referring_to, search_in
+from playhead.runtime.sources.span_files import SpanFiles, summary_of
 from playhead_exporter import log as signed_log
 
 
@@ -109,6 +109,20 @@ def named(ref: str | os.PathLike[str], log: Logs = None) -> RunGroup:
     if len(ids) > 1 and (isinstance(source, BundleSource) or _share_a_session(source, ids)):
         return _with_linked([(source.read(run_id), source) for run_id in ids], [source])
     return RunGroup.of([load.only_run(Path(ref), source)])
+
+
+def started_by(recording: Recording, ref: str | None, log: Logs) -> list[signed_log.RunSummary]:
+    """Return the runs of the jobs, services, processes and threads that the run `ref` started."""
+    found = {
+        run.id: summary_of(run)
+        for run in recording.linked
+        if run.root.attributes.get(semconv.RUN_LINK) == recording.id
+    }
+    if ref is not None and load.is_run_ref(ref):
+        links = semconv.RUN_SENDER, semconv.RUN_LINK
+        sent = referring_to([recording.id], links, locations.open_sources(log))
+        found = {run.id: run for *_, run in sent} | found
+    return sorted(found.values(), key=lambda run: run.started_ns)
 
 
 def _share_a_session(source: RunSource, ids: Sequence[str]) -> bool:

@@ -124,6 +124,7 @@ def _send_output(
     if _is_watched(connection) and (connection.sock is not None or connection.auto_open):
         _unused.pop(connection, None)
         pending[connection] = request = PendingRequest(connection)
+        request.add_trace_headers()
         request.expect(message_body, is_content=encode_chunked)
     return original(connection, message_body, encode_chunked=encode_chunked)
 

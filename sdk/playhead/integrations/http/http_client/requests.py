@@ -13,7 +13,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from playhead.boundary.http import Headers, HttpHead, TransportFailure, header
-from playhead.boundary.scope import NULL_SCOPE, active_scope
+from playhead.boundary.scope import NULL_SCOPE, active_node, active_scope
+from playhead.integrations.http import trace_context
 from playhead.integrations.http.exchange import Exchange, unobserved
 from playhead.integrations.http.http_client.body import ObservedFile, Unchunker
 from playhead.integrations.http.http_client.sockets import UnopenedSocket, seconds_of
@@ -105,6 +106,13 @@ class PendingRequest(_BaseRequest):
         self._buffered: list[Callable[[], None]] = []
         self._exchange: Exchange[HTTPResponse] | None = None
         self._fetch: Callable[[], HTTPResponse] | None = None
+
+    def add_trace_headers(self) -> None:
+        """Add trace context to the head that is about to go out, but not to `headers`."""
+        if added := trace_context.headers_for(active_node(), self.url, self.headers):
+            lines, names = self.connection._buffer, [name.encode() for name in added]
+            lines[1:] = [x for x in lines[1:] if x.partition(b":")[0].lower() not in names]
+            lines += (f"{name}: {value}".encode() for name, value in added.items())
 
     def expect(self, body: Any, *, is_content: bool) -> None:
         """Store `body` if it is complete. `is_content` says that it is not yet chunk-encoded."""
