@@ -19,7 +19,7 @@ from tests.support.disk import snapshot
 
 HERE = Path(__file__).parent
 # Each folder, and the number of the key that signs it last.
-SAMPLES = {"v1-first": 1, "v1-rotated": 2, "v1-effects": 2, "v2-effects": 2}
+SAMPLES = {"v1-first": 1, "v1-rotated": 2, "v1-effects": 2, "v2-effects": 2, "v2-tags": 2}
 
 
 @pytest.fixture(params=SAMPLES)
@@ -145,6 +145,13 @@ def test_a_dead_journal_is_recovered(sample, monkeypatch):
     recording = playhead.load("last")
     assert (recording.origin, recording.output) == ("recovered", 14)
     assert as_json("verify", "--key", "key.pub")["entries"] == sample.entries + 1
+
+
+@pytest.mark.parametrize("sample", ["v2-tags"], indirect=True)
+def test_the_index_finds_a_user_and_a_link(sample):
+    tagged = sample.runs["tagged"]["id"]
+    assert [run["id"] for run in as_json("runs", "--user", "42")] == [tagged]
+    assert [run["id"] for run in as_json("show", sample.runs["plain"]["id"])["linked"]] == [tagged]
 
 
 def test_the_incomplete_run_replays_up_to_its_unfinished_node(sample, agent):

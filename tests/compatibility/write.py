@@ -23,6 +23,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 import playhead
 from tests.support.server import Reply, Server, chat, chat_event, event_stream
 
+INHERITED = '{"user":["ann",42],"session":"redacted-field-abcdefghijklmn"}'
+
 
 def sample_key(number):
     """Anyone can derive these keys, so that a test can append to the logs. Never trust them."""
@@ -72,6 +74,9 @@ def write(folder):
         key = os.environ.pop("PLAYHEAD_SIGNING_KEY")
         cli("export", runs["children"], "-o", folder / "children-without-list.playhead")
         os.environ["PLAYHEAD_SIGNING_KEY"] = key
+    if hasattr(playhead, "tag"):  # From version 2 of the database.
+        record("desk(15)", PLAYHEAD_PARENT=f"{runs['plain']}  {INHERITED}")
+        runs["tagged"] = json.loads(cli("runs", "--json"))[0]["id"]  # `last` skips a linked run.
     runs["stream"] = record("desk(11, stream=True)")
     cli("export", runs["stream"], "-o", folder / "stream.playhead")
     report = json.loads(cli("verify", "--json"))

@@ -42,7 +42,7 @@ def test_a_checkpoint_kept_elsewhere_covers_the_log(checkpoint, recording):
 
 @examples("docs/guides/erase.md", erase="--older-than")
 def test_only_the_run_that_is_named_and_confirmed_is_erased(erase, recording):
-    with playhead.run("support", tags={"customer": 42}) as tagged:
+    with playhead.run("support", tags={"user": 42}) as tagged:
         pass
     _, listed, *_ = erase.run_in_shell({"3f2a9c": recording.id[:6]}, stdin="y\n")
     assert tagged.id[:12] in listed

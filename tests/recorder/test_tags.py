@@ -5,6 +5,7 @@ import pytest
 import playhead
 from playhead.boundary import propagation
 from playhead.boundary.scope import active_node
+from tests.support.logs import all_content
 from tests.support.programs import cli_json, python, write
 
 ANN = "ann@example.org"
@@ -77,6 +78,17 @@ def test_a_pseudonymised_user_is_carried_and_found(tmp_path):
     assert "ann" not in carrier["baggage"]
     assert names("--user", ANN) == ["chat", "receive"]
     assert names("--user", "bob@example.org") == []
+
+
+def test_a_session_that_is_a_credential_is_found_but_not_stored(log):
+    cookies = "k3Jd8fQz71LmXw0Rt5Yb", "Zp4Hn6Vc92SgUe8Wq1Ai"
+    sign = playhead.tool(lambda access_token: None, name="sign")
+    for number, cookie in enumerate(cookies):
+        with playhead.run(f"chat {number}", tags={"session": cookie}):
+            sign(access_token=cookie)
+    assert playhead.load("last").tags["session"].startswith("sha256-")
+    assert names("--session", cookies[0]) == ["chat 0"]
+    assert cookies[0].encode() not in all_content(log)
 
 
 def test_a_receiver_is_linked_and_its_own_tags_win(log):

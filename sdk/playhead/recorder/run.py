@@ -238,6 +238,7 @@ class Run:
             self.mark_late(node)
         _held_open.discard(self)
         files.switch_off(self.id)
+        self.tags.redact_again()
         attributes = {**root.attributes, **self.root_attributes()}
         leaves, self.leaves = self.leaves, []
         self.sink.complete(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,8 @@ IDENTITIES = ("user", "session")
 """The conventional tags. They keep every value, so that each user's data can be found."""
 
 _SCALARS = (str, int, bool, type(None))
+_MARKER = "[REDACTED:"
+_SHORTEST_HASHED = 16
 
 
 @dataclass(slots=True)
@@ -62,6 +65,11 @@ class RunTags:
         """Whether the run is somebody's: it has a user, or the application has tagged it."""
         return "user" in self._tags or len(self.automatic) < len(self._tags)
 
+    def redact_again(self) -> None:
+        """Forget how the values were redacted, since the run may since have met one as a secret."""
+        if not self._redactor.redaction.rules.functions:  # Those must not run under the lock.
+            self._redacted = {}
+
     def stored(self, nearest: Iterable[Mapping[Any, Any]] = ()) -> dict[str, Any]:
         """Return the redacted tags. A name with several values has a list of them.
 
@@ -76,7 +84,7 @@ class RunTags:
             near = (_encoded(name, each[name]) for each in preferred if name in each)
             chosen = next((each for each in near if each and each.keys() <= held.keys()), held)
             pairs = [self._redact(name, key, held[key]) for key in chosen]
-            if pairs:
+            if pairs := [pair for pair in pairs if pair[1] is not None or name not in IDENTITIES]:
                 items = [value for _, value in pairs]
                 stored[pairs[0][0]] = items if items[1:] else items[0]
         return stored
@@ -93,8 +101,17 @@ class RunTags:
             if isinstance(redacted, dict) and redacted:
                 stored_name, stored_value = next(iter(redacted.items()))
                 pair = stored_name, values.plain(stored_value)
+            if name in IDENTITIES and _MARKER in str(pair[1]):
+                pair = name, hashed(key)  # A marker is the same for everyone.
             self._redacted[name, key] = pair
         return pair
+
+
+def hashed(secret: str) -> str | None:
+    """Return what is stored for an id that is a credential. None if the hash would give it away."""
+    if len(secret) < _SHORTEST_HASHED or _MARKER in secret:
+        return None
+    return f"sha256-{hashlib.sha256(secret.encode(errors='surrogatepass')).hexdigest()[:16]}"
 
 
 def _encoded(name: str, value: object) -> dict[str, Json]:

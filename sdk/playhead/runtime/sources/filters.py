@@ -15,6 +15,7 @@ from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.recorder.redaction import Pseudonym, key_id
+from playhead.recorder.run_tags import IDENTITIES, hashed
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.redaction_rules import existing_pseudonyms
 from playhead_exporter.errors import PlayheadError
@@ -217,7 +218,8 @@ class TagFilter:
     """A filter on one tag, which must have one of `wanted`. A pseudonym matches its real value."""
 
     def __init__(self, name: str, *wanted: str) -> None:
-        self.name, self.wanted = name, wanted
+        hashes = filter(None, map(hashed, wanted if name in IDENTITIES else ()))
+        self.name, self.wanted = name, (*wanted, *hashes)
         self._pseudonym = existing_pseudonyms(current_settings())
 
     @classmethod
