@@ -13,9 +13,12 @@ from pathlib import Path
 
 import asyncpg
 import pytest
+import sqlalchemy
 import uvloop
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 import playhead
 from tests.support import certificates, postgres
@@ -494,6 +497,86 @@ def test_an_agent_that_a_notification_starts_is_recorded(url):
 
     connected(use)(url)
     assert playhead.load("last").root.output == "seven"
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Order(Base):
+    __tablename__ = "orders"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    item: Mapped[str]
+
+
+async def with_sqlalchemy(engine, wanted=1):
+    async with AsyncSession(engine) as session:
+        seen = [(await session.get(Order, wanted)).item]
+        with contextlib.suppress(sqlalchemy.exc.IntegrityError):
+            async with session.begin_nested():
+                session.add(Order(id=2, item="twice"))
+        session.add_all([Order(id=8, item="pen"), Order(id=9, item="ink")])
+        seen.append((await session.execute(sqlalchemy.delete(Order).filter(Order.id < 3))).rowcount)
+        rows = await session.stream_scalars(sqlalchemy.select(Order.item).order_by(Order.id))
+        seen.append([item async for item in rows])
+        seen.append(await session.scalar(sqlalchemy.text("""select jsonb '{"a": 1}'""")))
+        with pytest.raises(sqlalchemy.exc.ProgrammingError, match="missing"):
+            await session.execute(sqlalchemy.text("select * from missing"))
+    return seen
+
+
+def engine_for(url):
+    return create_async_engine(url.replace("://", "+asyncpg://"), pool_pre_ping=True)
+
+
+def test_sqlalchemy_replays_whether_its_engine_is_warm_or_cold(url):
+    expected = ["lamp", 2, ["rug", "pen", "ink"], {"a": 1}]
+
+    async def main():
+        warm = engine_for(url)
+        await with_sqlalchemy(warm)
+        with playhead.run("program"):
+            assert await with_sqlalchemy(warm) == expected
+        for engine in (engine_for(NOWHERE), warm):
+            with playhead.replay("last"):
+                assert await with_sqlalchemy(engine) == expected
+        with pytest.raises(playhead.Divergence, match="parameters"), playhead.replay("last"):
+            await with_sqlalchemy(engine_for(NOWHERE), wanted=3)
+        assert await with_sqlalchemy(warm) == expected
+        await warm.dispose()
+
+    asyncio.run(main())
+
+
+def test_sqlalchemy_reads_the_columns_of_a_changed_query_that_runs_live(url):
+    async def main(statement):
+        engine = engine_for(url)
+        async with engine.connect() as connection:
+            found = (await connection.execute(sqlalchemy.text(statement))).mappings().first()
+        await engine.dispose()
+        return found
+
+    assert recorded(lambda: asyncio.run(main("select id from orders"))) == {"id": 1}
+    changed = "select item, state from orders"
+    found = replayed_with(lambda: asyncio.run(main(changed)), fallback="db")
+    assert found == {"item": "lamp", "state": "glad"}
+
+
+def test_sqlalchemy_meets_the_lost_connection_and_the_server_that_was_down(url, down):
+    async def attempt(engine, statement):
+        async with engine.connect() as connection:
+            return await connection.scalar(sqlalchemy.text(statement))
+
+    async def main(url):
+        engine, kill = engine_for(url), "select pg_terminate_backend(pg_backend_pid())"
+        attempts = [(engine, kill), (engine, "select 1"), (engine_for(down), "select 2")]
+        seen = [await outcome(attempt(*each)) for each in attempts]
+        await engine.dispose()
+        return seen
+
+    lost, again, refused = round_trip(lambda url: asyncio.run(main(url)), url)
+    assert ("closed in the middle" in lost[1], again) == (True, 1)
+    assert refused[0] is ConnectionRefusedError
 
 
 @LOOPS

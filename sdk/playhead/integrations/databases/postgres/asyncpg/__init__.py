@@ -5,6 +5,7 @@ included, and holds all that a replay needs. So the state of the driver's caches
 
 - `hooks.py` finds the statements, and `sqlalchemy.py` deals with that library's own cache of them.
 - `connections.py` hooks connecting and pools. In a replay it makes those of `stand_in.py`.
-- `session.py` holds what is known of one connection.
+- `failures.py` has the steps that are nodes only if they fail, such as connecting.
+- `session.py` holds what is known of one connection, and `server_link.py` lets it go live.
 - `parameters.py`, `answers.py` and `types.py` convert to the stored form and back.
 """
