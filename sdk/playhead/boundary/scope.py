@@ -373,6 +373,11 @@ class GuardedScope(Scope):
         self._outer = outer
 
     @property
+    def guarded(self) -> Scope:
+        """The scope around this one, whose checks it keeps."""
+        return self._outer
+
+    @property
     def files(self) -> FileHandler | None:
         outer = self._outer
         return outer.files if outer.offline or isinstance(outer, GuardedScope) else None

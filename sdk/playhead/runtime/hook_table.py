@@ -114,6 +114,7 @@ BUILT_IN = (
     Hook("files", "tempfile", ".boundary.system.files:install_for_tempfile", guards=True),
     Hook("files", "os", ".boundary.system.files:install", guards=True),
     Hook("files", "sqlite3.dbapi2", ".boundary.system.files:install_for_sqlite", guards=True),
+    Hook("pymysql", "pymysql", ".integrations.databases.mysql.hooks:install"),
     Hook("sqlite", "sqlite3", ".integrations.databases.sqlite.hooks:install"),
     Hook("sqlite", "aiosqlite.core", ".integrations.databases.sqlite.aiosqlite:install"),
     Hook("environment", "os", ".boundary.system.variables:install"),

@@ -151,6 +151,8 @@ def test_reading_more_rows_than_were_recorded_diverges():
     agent()
     count = 3
     assert "FETCH" in divergence(agent)
+    with playhead.replay("last", override={"db": [[7]]}, match="order"):
+        assert agent() == (7,)
 
 
 def test_a_cursor_that_a_stubbed_tool_reads_goes_on_from_the_right_row():

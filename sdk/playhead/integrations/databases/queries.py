@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from playhead.boundary.database import MAX_RESULT_BYTES, Query
-from playhead.boundary.scope import Call
+from playhead.boundary.scope import Call, GuardedScope, Scope
 from playhead.envelope.statements import OMITTED
 from playhead.envelope.statements import row_keys as row_keys
 
@@ -14,6 +14,13 @@ from playhead.envelope.statements import row_keys as row_keys
 def call_for(query: Query) -> Call:
     """Describe a query to the boundary. End its node with a `QueryResult`, or with the error."""
     return Call("db", query.system, query, rebuild=_require_whole)
+
+
+def is_replay(scope: Scope | None) -> bool:
+    """Return whether a scope, even a muted one, is in a replay of a recording that has queries."""
+    while isinstance(scope, GuardedScope):
+        scope = scope.guarded
+    return scope is not None and scope.offline and scope.format > 1
 
 
 def _require_whole(stored: Any) -> Any:

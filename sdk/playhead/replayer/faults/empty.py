@@ -76,7 +76,8 @@ def _no_match(node: Node, data: dict[str, Json]) -> Json:
         return data | {"reply": _no_key(node.name, reply)}
     if verb_in(node.name) == "INSERT" or not (data.get("rows") or (data.get("count") or 0) > 0):
         return data
-    return data | {"rows": [], "count": min(data.get("count") or 0, 0)}
+    whole = {key: part for key, part in data.items() if key != "more"}
+    return whole | {"rows": [], "count": min(data.get("count") or 0, 0)}
 
 
 def _no_key(command: str, reply: Json) -> Json:

@@ -13,6 +13,7 @@ from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.options import InvalidOptionError
 
 _FORMS = "Give a list of rows, each a dict or a list, or the number of rows that it changed."
+_REPLACED = ("rows", "count", "more")
 
 
 def result(value: Any, call: CapturedCall, example: Node | None) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def result(value: Any, call: CapturedCall, example: Node | None) -> dict[str, An
     is_same = example is not None and statement_of(example) == call.data.get("statement")
     recorded = as_object(example.output) if example and is_same else {}
     given = _as_stored(value)
-    kept = {key: part for key, part in recorded.items() if key not in ("rows", "count")} | given
+    kept = {key: part for key, part in recorded.items() if key not in _REPLACED} | given
     if "rows" not in given:
         return {"rows": []} | kept
     keys = _keys(kept.get("columns"))

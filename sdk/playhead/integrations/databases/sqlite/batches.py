@@ -13,6 +13,7 @@ from itertools import chain, islice
 from typing import Any
 
 from playhead.boundary.scope import Call, CallScope
+from playhead.integrations.databases.queries import is_replay
 from playhead.integrations.databases.sqlite import (
     calls,
     cursors,
@@ -62,7 +63,7 @@ class _Sets:
 def executemany(node: CallScope, cursor: sqlite3.Cursor, statement: str, given: Any) -> None:
     sets = _Sets(statement, given)
     cursors.forget(id(cursor))
-    (_replay if node.offline else _record)(node, cursor, statement, sets)
+    (_replay if is_replay(node) else _record)(node, cursor, statement, sets)
 
 
 def _sets_taken(node: CallScope, statement: str, count: int | None) -> Any:

@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Callable
 from typing import Any
 
-from playhead.boundary.scope import CallScope, GuardedScope, Scope
+from playhead.boundary.scope import CallScope, Scope
+from playhead.integrations.databases.queries import is_replay
 from playhead.integrations.databases.sqlite import calls, scratch
 from playhead.integrations.databases.sqlite.internals import CONNECTION, CURSOR
 
@@ -24,7 +25,7 @@ def connect(scope: Scope, connection: sqlite3.Connection, args: Any, kwargs: Any
     try:
         perform()
     except sqlite3.OperationalError as error:
-        if scope.offline or (isinstance(scope, GuardedScope) and scope.files is not None):
+        if is_replay(scope):
             options = {name: value for name, value in kwargs.items() if name != "database"}
             CONNECTION.__init__(connection, ":memory:", *args[1:], **options)
             # What is not served then fails, since there is no table and none can be made.
@@ -68,7 +69,7 @@ def read_attribute(connection: sqlite3.Connection, name: str) -> Any:
 
 def unsupported(node: CallScope, name: str, perform: Callable[[], Any]) -> Any:
     """Run a method whose result is not recorded. A replay finds no node for it, and stops."""
-    if not node.offline:
+    if not is_replay(node):
         node.unsupported(f"sqlite3's {name}()")
         return perform()
     results: list[Any] = []
