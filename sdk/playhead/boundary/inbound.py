@@ -13,9 +13,14 @@ from playhead.boundary.http import Headers
 from playhead.boundary.scope import CallScope, Inbound, Waitable, active_scope
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
+from playhead_exporter.errors import PlayheadError
 
 MAX_REQUEST_BYTES = 16 << 20
 """The size of the largest request body that is stored."""
+
+
+class CannotHandOverError(PlayheadError):
+    """The application that a replay has imported cannot be given the recorded job."""
 
 
 class InboundRequest(NamedTuple):
@@ -30,6 +35,12 @@ class InboundRequest(NamedTuple):
     """As much of the body as the application has read."""
     connection: Mapping[str, Any]
     """What the server says of the connection, such as the `scheme` and the `client`'s address."""
+
+
+class InboundJob(NamedTuple):
+    """A job's function and arguments, already encoded, as the `input` of a `Call`."""
+
+    data: Json
 
 
 class AsRecorded(NamedTuple):
@@ -59,3 +70,9 @@ def start_serving() -> None:
     """End the process's start-up. A worker calls this before it fetches its first job."""
     if (scope := active_scope()) is not None:
         scope.start_serving()
+
+
+def stop_serving() -> None:
+    """Store and send all that is recorded, in a worker that will exit without `atexit`."""
+    if (scope := active_scope()) is not None:
+        scope.stop_serving()

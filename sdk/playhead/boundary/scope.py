@@ -350,6 +350,9 @@ class Scope:
     def start_serving(self) -> None:
         """Report that the process's start-up is over, and that it now takes requests or jobs."""
 
+    def stop_serving(self) -> None:
+        """Report that the process is about to call `os._exit`."""
+
     def setup_scope(self) -> Scope:
         """Return the scope for work that a process does once, such as setting up a connection.
 

@@ -15,11 +15,11 @@ def main() -> None:
         function = replay.entry_point()
         if not replay.recording.is_inbound:
             entry_points.arguments(replay.recording, function)
+        with contextlib.suppress(asyncio.CancelledError):  # The report covers a cancellation.
+            replay.run(function)
     except entry_points.CannotRunError as error:
         ipc_dir.put("cannot_run", str(error))
         raise SystemExit(2) from None
-    with contextlib.suppress(asyncio.CancelledError):  # The replay's report covers a cancellation.
-        replay.run(function)
 
 
 if __name__ == "__main__":

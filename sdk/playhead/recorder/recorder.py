@@ -56,6 +56,8 @@ class Recorder(RunOwner):
         self.redaction = redaction
         self.child_context_for = child_context_for
         self.has_started = False
+        self.at_exit: Callable[[], None] = lambda: None
+        """Stores and sends what is left, as the process ends."""
         self._link = link
         self._strays: dict[str, float] = {}
         self._startup_writer = StartupWriter(sink, lambda: run_metadata.of_process(self.build_id))
@@ -72,6 +74,10 @@ class Recorder(RunOwner):
 
     def setup_scope(self) -> Scope:
         return Startup.of(self, self.redaction).setup
+
+    def stop_serving(self) -> None:
+        if self.has_started:
+            self.at_exit()
 
     def store_startup(self) -> bool:
         return self._startup_writer.write(self, self.redaction)

@@ -172,6 +172,8 @@ BUILT_IN = (
     *(Hook("servers", module, ".integrations.servers.frameworks:install") for module in SERVERS),
     Hook("rq", "rq", ".integrations.jobs.rq_client:install"),
     Hook("celery", "celery", ".integrations.jobs.celery_client:install"),
+    Hook("rq", "rq", ".integrations.jobs.rq_worker:install"),
+    Hook("celery", "celery", ".integrations.jobs.celery_worker:install"),
     _for_services("servers", "queue", ".integrations.servers.queues:install_for_threads"),
     _for_services("servers", "asyncio", ".integrations.servers.queues:install_for_asyncio"),
     _for_services("caches", "functools", ".integrations.caches:install"),

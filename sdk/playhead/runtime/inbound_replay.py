@@ -11,10 +11,11 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import seam
-from playhead.boundary.inbound import AsRecorded, InboundReplay
+from playhead.boundary.inbound import AsRecorded, CannotHandOverError, InboundReplay
 from playhead.boundary.scope import Call, CallScope
 from playhead.envelope.node import replace_fields
 from playhead.envelope.recording import Recording
+from playhead.integrations.jobs.job import prepare_import
 from playhead.replayer.replayer import Replayer
 from playhead.runtime import entry_points
 from playhead.runtime.entry_points import CannotRunError
@@ -22,6 +23,8 @@ from playhead.runtime.entry_points import CannotRunError
 DRIVERS = {
     "asgi": "playhead.integrations.servers.asgi:replay",
     "wsgi": "playhead.integrations.servers.wsgi:replay",
+    "rq": "playhead.integrations.jobs.rq_worker:replay",
+    "celery": "playhead.integrations.jobs.celery_worker:replay",
 }
 """For each protocol, the `replay(application, InboundReplay)` that hands over recorded work."""
 
@@ -45,6 +48,8 @@ def find_application(recording: Recording, given: str | None) -> Any:
     assert found is not None
     file = None if given else recording.root.attributes.get(semconv.RUN_ENTRY_FILE)
     try:
+        if recording.form == "job":
+            prepare_import(recording.root, recording.root.attributes.get(semconv.RUN_PROTOCOL))
         app: Any = entry_points.import_module(found["module"], file)
         for part in found["path"].split("."):
             app = getattr(app, part)
@@ -96,4 +101,8 @@ def hand_over(replayer: Replayer, app: Callable[..., Any]) -> Any:
     replay = pkgutil.resolve_name(DRIVERS[protocol])
     given = state.variables.with_secrets(root.input_data, state.run.redactor)
     served = replace_fields(root, input_data=given)
-    return replay(app, InboundReplay((served, *state.recording.nodes[1:]), begin, state.run_end()))
+    recorded = InboundReplay((served, *state.recording.nodes[1:]), begin, state.run_end())
+    try:
+        return replay(app, recorded)
+    except CannotHandOverError as error:
+        raise CannotRunError(str(error)) from error

@@ -202,7 +202,7 @@ def recorder_for(
         opened = _State.sinks.get((settings.log, settings.signing_key)) if link else None
         sink = opened or open_log(settings)
     prepare(settings)
-    return (ServiceRecorder if settings.per_request else Recorder)(
+    recorder = (ServiceRecorder if settings.per_request else Recorder)(
         ExportingSink(sink, exporter),
         skip=settings.skip,
         propagate=settings.propagate,
@@ -211,6 +211,8 @@ def recorder_for(
         child_context_for=_child_context_factory(settings, redaction),
         link=link,
     )
+    recorder.at_exit = _at_exit
+    return recorder
 
 
 def _child_context_factory(

@@ -2,6 +2,7 @@ import pytest
 import redis
 
 from tests.support import redis_server
+from tests.support.server import Reply, chat
 
 
 @pytest.fixture(scope="module")
@@ -16,3 +17,10 @@ def broker(running):
     with redis.Redis.from_url(running.url) as client:
         client.flushall()
         yield client
+
+
+@pytest.fixture
+def environment(running, broker, server):
+    """Tells the workers where Redis and the model are. Replays get neither."""
+    server.respond = lambda request: Reply(chat("A summary."))
+    return {"REDIS_URL": running.url, "MODEL_URL": f"http://127.0.0.1:{server.port}"}

@@ -101,7 +101,8 @@ def test_a_synchronous_queue_runs_the_job_in_the_replay_too(queue):
 def test_a_job_and_its_result_are_read_as_text_that_redaction_reaches(queue):
     playhead.init(redact=["email"])
     job_id = queue.enqueue(summarise, "ann@shop.com", ["x"]).id
-    SimpleWorker([queue], connection=queue.connection).work(burst=True)
+    worker = SimpleWorker([queue], connection=queue.connection)
+    worker.execute_job(queue.fetch_job(job_id), queue)
 
     def program():
         job = Job.fetch(job_id, connection=queue.connection)

@@ -51,6 +51,7 @@ _ROLES: dict[str, _Role | None] = {
     # The tokens and deadlines of locks, and the ids and times of jobs.
     **dict.fromkeys(("redis.lock", "redis.asyncio.lock"), _Role.DELEGATE),
     **dict.fromkeys(("rq", "celery.canvas", "celery.app.task"), _Role.DELEGATE),
+    "celery.utils.time": _Role.DELEGATE,  # The jitter of a retry.
     "kombu.utils.uuid": _Role.RELAY,
     "smolagents.local_python_executor": _Role.DELEGATE,  # It runs the code that a model wrote.
     **dict.fromkeys(("jwt.api_jwt", "jose.jwt", "itsdangerous.timed"), _Role.DELEGATE),  # Expiry.

@@ -12,7 +12,7 @@ import playhead_semconv as semconv
 from playhead import dialects
 from playhead.boundary.database import Query
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.inbound import AsRecorded, InboundRequest
+from playhead.boundary.inbound import AsRecorded, InboundJob, InboundRequest
 from playhead.boundary.scope import Call
 from playhead.envelope import values
 from playhead.envelope.digest import Fingerprint, fingerprint
@@ -64,6 +64,9 @@ def capture_call(
     elif isinstance(call.input, InboundRequest):
         data, attributes = capture_request(call.input, redactor)
         name = redactor.url(call.name)
+    elif isinstance(call.input, InboundJob):
+        name, data = redactor.text(call.name), redactor.inbound.data(call.input.data)
+        attributes = {}
     elif isinstance(call.input, AsRecorded):
         return CapturedCall(kind, call.name, call.input.data, fingerprint(call.input.data), {})
     elif isinstance(call.input, Query):

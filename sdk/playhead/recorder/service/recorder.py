@@ -35,28 +35,31 @@ class ServiceRecorder(Recorder):
         with self._startup.run.lock:
             files.switch_on("service")
 
+    def _is_starting(self) -> bool:
+        """A later import counts too, as when a worker unpickles a job before it runs it."""
+        return not self._startup.is_over or callers.is_importing()
+
     @property
     def node(self) -> OpenNode | None:
-        return None if self._startup.is_over else self._startup.root
+        return self._startup.root if self._is_starting() else None
 
     @property
     def files(self) -> FileHandler | None:
-        return None if self._startup.is_over else self._startup.root.files
+        return self._startup.root.files if self._is_starting() else None
 
     def read_variable(self, name: str) -> None:
         self._startup.share_variable(name)
 
     def unsupported(self, what: str) -> None:
-        if not self._startup.is_over and callers.is_application_running():
+        if self._is_starting() and callers.is_application_running():
             self._startup.root.unsupported(what)
 
     def enter(self, call: Call) -> CallScope | None:
-        is_starting = not self._startup.is_over
+        is_starting = self._is_starting()
         if is_starting and call.kind in PLAIN_KINDS:
             return Startup.of(self, self.redaction).root.enter(call)
         root = super().enter(call)
-        is_early = is_starting or callers.is_importing()
-        if is_early and isinstance(root, OpenNode) and len(self._early_runs) < _MAX_EARLY_RUNS:
+        if is_starting and isinstance(root, OpenNode) and len(self._early_runs) < _MAX_EARLY_RUNS:
             self._early_runs.append(root.run)
         return root
 
