@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -27,6 +28,9 @@ IDENTITY_KEYS = {
     "session": ("thread_id", "session_id", "conversation_id", "group_id"),
 }
 """What frameworks and providers call each conventional tag. The first that is there counts."""
+
+received: ContextVar[Mapping[str, str] | None] = ContextVar("playhead.carrier", default=None)
+"""The carrier of the job that is running, if that is no run itself. Each run in it joins this."""
 
 _VENDOR = "playhead"
 _TAGS_KEY = "playhead.tags"

@@ -120,6 +120,8 @@ class Recorder(RunOwner):
             root.attributes.update(stated)
             if link is not None and link.tags:
                 root.tag(propagation.tags_from_text(link.tags), TagSource.INFERRED)
+            if carrier := propagation.received.get():
+                root.join(carrier)
             if run_id is not None:
                 root.site = ""
                 root.id = run_id[:16]  # The same again, should the process `exec` another Python.

@@ -115,3 +115,14 @@ def test_a_worker_without_playhead_runs_the_job_as_it_was_sent(queue, environmen
     work(environment, flags=())
 
     assert job.return_value()["meta"] == {"progress": 1}
+
+
+def test_a_run_inside_a_job_that_is_no_run_gets_the_link_and_tags(queue, environment, log):
+    with playhead.run("request", tags={"user": "u7"}):
+        queue.enqueue("tasks.summarise", ["hello"], to="ann", meta={"progress": 0})
+    sender = playhead.load("last")
+
+    work(environment, flags=("--per-agent",))
+
+    run = playhead.load("last")
+    assert (run.name, run.tags, run.link) == ("chat", {"user": "u7"}, sender.id)

@@ -27,7 +27,9 @@ class BrokerScope(MutedScope):
 def carrier() -> Mapping[str, str]:
     """Return the link and tags for a job that is sent now."""
     scope = active_scope()
-    return scope.carrier if isinstance(scope, BrokerScope) else propagation.outgoing()
+    if isinstance(scope, BrokerScope):
+        return scope.carrier
+    return propagation.outgoing() or propagation.received.get() or {}
 
 
 def run_scope() -> Scope | None:

@@ -90,7 +90,7 @@ def _trace(
     queued = jobs.QueuedJob("celery", partial(entry_point_of, task.app), carrier)
     perform = partial(tracer, task_id, args, kwargs, request)
     if (root := inbound.begin(queued)) is None:
-        return perform()
+        return jobs.run_without_root(queued, perform)
     fields = broker.given(**{name: request[name] for name in request if name not in _LEFT_OUT})
     worker = {"module": task.__module__, "process_init": _Process.is_initialised}
     call = {"task": task.name, "args": args, "kwargs": kwargs}

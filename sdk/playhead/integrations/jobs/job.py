@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from playhead.boundary import waits
+from playhead.boundary import propagation, waits
 from playhead.boundary.inbound import CannotHandOverError, InboundJob, InboundReplay
 from playhead.boundary.scope import Call, CallScope, inside
 from playhead.envelope import values
@@ -63,6 +63,15 @@ def run(
         raise
     root.after_background(partial(waits.end, root, *outcome(result)))
     return result
+
+
+def run_without_root(queued: QueuedJob, perform: Callable[[], T]) -> T:
+    """Return `perform()`, for a job that is no run. Runs that it starts get its link and tags."""
+    token = propagation.received.set(queued.carrier() or propagation.received.get())
+    try:
+        return perform()
+    finally:
+        propagation.received.reset(token)
 
 
 def recorded_input(recorded: InboundReplay) -> dict[str, Any]:

@@ -74,8 +74,9 @@ def _perform_job(original: Any, worker: Any, /, *args: Any, **kwargs: Any) -> An
 
 def _perform(original: Any, job: Any) -> Any:
     queued = jobs.QueuedJob("rq", partial(_entry_point, job), rq_client.carrier_of(job))
+    # Inside a run, it is a synchronous queue's job, and ordinary code.
     if broker.run_scope() is not None or (root := inbound.begin(queued)) is None:
-        return original(job)  # A synchronous queue runs its jobs as ordinary code.
+        return jobs.run_without_root(queued, partial(original, job))
 
     def perform() -> Any:
         # This unpickles the arguments, and what that imports belongs to the start-up.
