@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 import types
+from pathlib import Path
 from urllib.parse import urlparse
 
 import httpx
@@ -220,6 +221,41 @@ def test_served_variables_keep_their_shape(round_trip):
         OTHER_API_KEYS="key-bob,key-eve",
         OWN_API_KEY="key-bob",
     ) == ["db", 6380, len(SECRET), 32, True, 1, 0]
+
+
+def test_settings_from_a_dotenv_file_are_served_unless_the_file_has_them(round_trip):
+    class FromFile(pydantic_settings.BaseSettings, env_file=".env"):
+        shop_tone: str
+        shop_api_key: str
+
+    def program():
+        keys.append((settings := FromFile()).shop_api_key)
+        return settings.shop_tone
+
+    keys = []
+    Path(".env").write_text(f"SHOP_TONE=brief\nSHOP_API_KEY={SECRET}\n")
+    round_trip(program)
+    assert SECRET not in repr(playhead.load("last").root.variables)
+    Path(".env").unlink()
+    assert replayed(round_trip.agent) == "brief"
+    assert [key[:8] for key in keys] == [SECRET[:8], SECRET[:8], "defaced0"]
+
+
+def test_a_file_with_a_public_key_is_stored_and_one_with_a_private_key_is_not(round_trip):
+    key = ec.generate_private_key(ec.SECP256R1())
+    form = serialization.PublicFormat.SubjectPublicKeyInfo
+    Path("a.pem").write_bytes(key.public_key().public_bytes(serialization.Encoding.PEM, form))
+    Path("b.pem").write_text(pem(key))
+
+    def program():
+        Path("b.pem").read_text()
+        return jwt.decode(os.environ["TOKEN"], Path("a.pem").read_text(), ["ES256"])
+
+    token = jwt.encode({"sub": "ann"}, key, "ES256")
+    round_trip(program, TOKEN=token)
+    assert "PRIVATE" not in repr(playhead.load("last").root.files)
+    Path("a.pem").unlink()
+    assert replayed(round_trip.agent) == {"sub": "ann"}
 
 
 def test_a_marker_tells_neither_the_length_of_a_password_nor_which_one_it_is(round_trip):

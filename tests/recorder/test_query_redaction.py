@@ -61,6 +61,14 @@ def test_other_columns_stay(name):
     assert row(**{name: DIGEST}) == {name: DIGEST}
 
 
+@pytest.mark.parametrize(
+    ("table", "stored"), [("authtoken_token", "*"), ("api_keys", "*"), ("settings", "abc")]
+)
+def test_a_key_is_a_credential_only_in_a_table_of_them(table, stored):
+    result = redact_result({"rows": [{"key": "abc"}]}, Redactor(), f"SELECT {table}")
+    assert starred(result) == {"rows": [{"key": stored}]}
+
+
 @pytest.mark.parametrize("hashed", HASHES)
 def test_a_password_hash_is_found_anywhere_by_its_shape(hashed):
     assert row(a=hashed, b=f"It is {hashed} now.") == {"a": "*", "b": "It is * now."}
@@ -98,6 +106,7 @@ def test_a_password_hash_is_found_anywhere_by_its_shape(hashed):
         ("SELECT 1 FROM u WHERE u.api_key IN (?, ?) AND n = ?", list("abc"), list("**c")),
         ("SELECT 1 FROM u WHERE token = ANY($2) LIMIT $1", ["a", ["b"]], ["a", ["*"]]),
         ("SELECT '?', 1 /* ? */ FROM u WHERE n = ? AND ? = u.token", list("ab"), list("a*")),
+        ('SELECT 1 FROM api_keys k WHERE k."key" = ? AND n = ?', list("ab"), list("*b")),
         ("SELECT token FROM u WHERE key = ? AND token_count = ?", list("ab"), list("ab")),
     ],
 )

@@ -54,9 +54,9 @@ class OffScope(GuardedScope, CallObserver):
     def leave_out(self, call: Call) -> None:
         self._outer.leave_out(call)
 
-    def read_variable(self, name: str) -> None:
+    def read_variable(self, name: str, from_file: str | None = None) -> None:
         if self.offline:
-            self._outer.read_variable(name)
+            self._outer.read_variable(name, from_file)
 
     def check_credentials(self, request: HttpRequest) -> None:
         self._outer.check_credentials(request)

@@ -298,8 +298,11 @@ class Scope:
         """Return whether a write to this path goes to the replay's scratch folder."""
         return False
 
-    def read_variable(self, name: str) -> None:
-        """Report that an environment variable is about to be read. A replay may set it first."""
+    def read_variable(self, name: str, from_file: str | None = None) -> None:
+        """Report that an environment variable is about to be read. A replay may set it first.
+
+        `from_file` is its value if a library read that from a `.env` file, and did not set it.
+        """
 
     def printed(self, data: bytes, how: str) -> None:
         """Report bytes written to standard output. `how` is a value of `Printed.how`."""

@@ -116,10 +116,10 @@ class NodeEvents(CallScope):
                 replace(state, path=path, entries=names),
             )
 
-    def read_variable(self, name: str) -> None:
+    def read_variable(self, name: str, from_file: str | None = None) -> None:
         if self.executes and self.node is not None and name not in self.run.variables:
             with inside(NULL_SCOPE):
-                self.store_variable(name, os.environ.get(name))
+                self.store_variable(name, os.environ.get(name, from_file))
 
     def store_variable(self, name: str, value: str | None) -> None:
         try:

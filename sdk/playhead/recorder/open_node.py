@@ -500,6 +500,8 @@ class OpenNode(NodeEvents):
         redactor = self.run.redactor
         if self._store is not None and state == "returned" and not self.collector.streaming:
             result = self._store(result)
+        if isinstance(self.collector, QueryCollector):
+            self.collector.summary = self.captured.name
         output = self.collector.output(state, result, redactor)
         watch, self._watch = self._watch, None
         if watch is not None and (changed := watch.changes()) is not None:

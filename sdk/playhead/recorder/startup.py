@@ -99,10 +99,10 @@ class Startup(Sink):
                 startup.run.redactor = RunRedactor(redaction, lambda cause: None)
         return startup
 
-    def share_variable(self, name: str) -> bool:
+    def share_variable(self, name: str, from_file: str | None) -> bool:
         """Store an environment variable, unless it has changed. Return whether it is stored."""
         with inside(NULL_SCOPE):
-            value = os.environ.get(name)
+            value = os.environ.get(name, from_file)
         if name not in self._variables and len(self._variables) < _MAX_VARIABLES:
             self._variables[name] = value
             self.root.store_variable(name, value)

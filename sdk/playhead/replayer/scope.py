@@ -28,9 +28,9 @@ class ReplayScope(IsolatedScope):
     def check_credentials(self, request: HttpRequest) -> None:
         require_credentials(self.state, request, None)
 
-    def read_variable(self, name: str) -> None:
+    def read_variable(self, name: str, from_file: str | None = None) -> None:
         if not self.state.closed:
-            self.state.variables.read(name, self.state.run.redactor)
+            self.state.variables.read(name, from_file, self.state.run.redactor)
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
         served = dict.fromkeys(self.state.variables.served)

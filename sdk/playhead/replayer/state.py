@@ -39,6 +39,7 @@ from playhead.replayer.scheduler.schedule import Schedule
 from playhead.replayer.scheduler.slots import expected_slots
 from playhead.replayer.scheduler.waits import Pacer, WaitUntil
 from playhead.replayer.stubs.side_effects import StubEffects
+from playhead_semconv import HTTP_RESPONSE_STATUS_CODE
 
 
 class PendingCall(Protocol):
@@ -258,9 +259,21 @@ class ReplayState:
         hints = [*self.matching.comparison.causes[-3:], *self.changed_inputs(), *ran_out[:3]]
         hints += [*list(self.notes)[:3], *self.privacy.hints(self.finding)]
         root = self.recording.root
+        if self.recording.is_inbound and self._was_refused():
+            hints.append(
+                "The application refused the request, whose credentials are placeholders. If it "
+                "tests one with ==, against a value in its source or a hash that it makes, use "
+                "hmac.compare_digest: a replay serves that function's recorded verdict."
+            )
         if root.state == "cancelled" or root.error_text.startswith("KeyboardInterrupt"):
             hints.append("The recorded run was cancelled or interrupted from outside.")
         return self.finding.divergence(hints)
+
+    def _was_refused(self) -> bool:
+        """Whether the application answered 401 or 403, and had not in the recording."""
+        roots = self.recording.root, self.root and self.sink.nodes.get(self.root.id)
+        then, now = (x and x.attributes.get(HTTP_RESPONSE_STATUS_CODE) for x in roots)
+        return now in (401, 403) and now != then
 
 
 def is_being_debugged() -> bool:

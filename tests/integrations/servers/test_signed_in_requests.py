@@ -15,7 +15,7 @@ import redis
 import playhead
 from playhead_exporter.redact import Redactor
 from tests.support import redis_server
-from tests.support.programs import python, write
+from tests.support.programs import cli, python, write
 from tests.support.services import serving
 
 SECRETS = {
@@ -150,6 +150,11 @@ def login():
     session.permanent = True
     session.update(user="ann", cart=["tea"] * 30, access_token=request.json["access_token"])
     return ask("ann")
+
+
+@app.get("/fixed")
+def with_a_key_in_the_source():
+    return ask("ann") if request.headers["X-API-Key"] == "written-here-1" else abort(401)
 
 
 @app.get("/chat")
@@ -323,9 +328,11 @@ def test_flask(env, model):
             service.client.get("/chat", headers={"Cookie": f"session={sent}"})
         time.sleep(4)
         service.client.get("/chat", headers={"Cookie": f"session={cookie}"})
-        runs = service.wait_for_runs(4)
-    assert prompts(model) == ["ann", "ann 30", "None 0", "None 0"]
+        service.client.get("/fixed", headers={"X-API-Key": "written-here-1"})
+        *runs, fixed = service.wait_for_runs(5)
+    assert prompts(model) == ["ann", "ann 30", "None 0", "None 0", "ann"]
     replay_all(runs, [PASSWORD, TOKEN, env["ANN_HASH"][-20:], cookie[-20:]])
+    assert "credentials are placeholders" in cli("replay", fixed, status=1).stderr
 
 
 @pytest.mark.parametrize(

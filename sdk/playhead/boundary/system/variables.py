@@ -55,11 +55,16 @@ def install_for_pydantic_settings(patches: Patches, module: ModuleType) -> None:
     @patches.around(module.EnvSettingsSource, "get_field_value")
     def get_field_value(original: Any, source: Any, field: Any, name: str) -> Any:
         scope = active_scope()
-        if scope is not None and scope.listening and type(source) is module.EnvSettingsSource:
+        is_file = type(source) is module.DotEnvSettingsSource and source.env_file
+        if scope and scope.listening and (is_file or type(source) is module.EnvSettingsSource):
             for _, key, _ in source._extract_field_info(field, name):
                 spellings = [each for each in os.environ if each.lower() == key.lower()]
                 variable = key if source.case_sensitive else next(iter(spellings), key.upper())
-                scope.read_variable(variable)
+                if not is_file:
+                    scope.read_variable(variable)
+                elif not spellings:
+                    # Under a name of its own, so that it never hides a `.env` file in a replay.
+                    scope.read_variable(variable := f".{variable}", source.env_vars.get(key))
                 if not spellings and (served := os.environ.get(variable)):
                     source.env_vars = {**source.env_vars, key: served}
         return original(source, field, name)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from base64 import b64decode
 from collections.abc import Callable
-from operator import or_
 from typing import Any
 
 import playhead_semconv as semconv
@@ -22,6 +22,9 @@ from playhead_exporter.redact.edits import Edit, apply_edits
 from playhead_exporter.redact.secrets.inbound import secrecy_of_column
 from playhead_exporter.redact.secrets.placeholders import shaped_marker
 
+_CREDENTIAL_TABLE = re.compile(r"(?i) .*(?:token|(?:api|access)_?key)s?\Z")
+_KEY = re.compile(r"(?i)(?:\A|(?:token|key)s?_(?:\d+_)?)key[\d#]*\Z")
+
 
 def capture_query(query: Query, redactor: Redactor) -> tuple[str, Json, dict[str, Any]]:
     """Return the name, the redacted input and the attributes of a query's node."""
@@ -36,7 +39,12 @@ def redact_query(system: str, statement: str, parameters: Json, redactor: Redact
     """Return a query's input. Each value is redacted as it would be in the column it goes to."""
     redactor = redactor.inbound
     found = [] if system == "redis" else bound_values(statement, system)
-    bound = [each for each in found if each.column]
+    is_key_secret = _holds_credentials(summary_of(statement))
+    bound = [
+        each._replace(column="api_key") if is_key_secret and _KEY.search(each.column) else each
+        for each in found
+        if each.column
+    ]
     strings = [each for each in bound if each.key is None]
     cleaned = _under([(x.column, statement[x.start : x.end]) for x in strings], redactor)
     edits = [Edit(x.start, x.end, str(text)) for x, text in zip(strings, cleaned, strict=True)]
@@ -81,15 +89,23 @@ def _under(named: list[tuple[str, Json]], redactor: Redactor) -> list[Json]:
     return [value for cell in cells for value in cell.values()]
 
 
-def redact_result(result: Json, redactor: Redactor) -> Json:
-    """Redact a query's encoded result."""
+def redact_result(result: Json, redactor: Redactor, summary: str = "") -> Json:
+    """Redact a query's encoded result. `summary` is the name of its node."""
     rows = result.get("rows") if isinstance(result, dict) else None
     if rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
-        names = [name for name in rows[0] if secrecy_of_column(name)]
+        names = {name: name for name in rows[0] if secrecy_of_column(name)}
+        if _holds_credentials(summary):
+            names |= {name: "api_key" for name in rows[0] if _KEY.search(name)}
         if names:
-            changes = ({x: _without_bytes(x, row[x]) for x in names if x in row} for row in rows)
-            result = {**result, "rows": list(map(or_, rows, changes))}
+            cells = [(names[name], row.get(name)) for row in rows for name in names]
+            cleaned = iter(_under(cells, redactor.inbound))
+            result = {**result, "rows": [row | {x: next(cleaned) for x in names} for row in rows]}
     return redactor.inbound.data(result)
+
+
+def _holds_credentials(summary: str) -> bool:
+    """Whether a statement's table is like `api_keys` or `tokens`, where `key` is a secret."""
+    return _CREDENTIAL_TABLE.search(summary) is not None
 
 
 def _without_bytes(column: str, value: Json) -> Json:
@@ -109,6 +125,8 @@ class QueryCollector:
 
     def __init__(self, on_too_large: Callable[[str], None]) -> None:
         self._on_too_large = on_too_large
+        self.summary = ""
+        """The node's name, which is known once its input has been captured."""
 
     def add(self, chunk: Any) -> None:
         raise TypeError("a query has no chunks")
@@ -120,5 +138,7 @@ class QueryCollector:
             self._on_too_large(f"a query whose result is over {MAX_RESULT_BYTES >> 20} MB")
             return Output({OMITTED: True}, partial=True)
         return Output(
-            values.set_incidentals_aside(redact_result(values.encode(result.read()), redactor))
+            values.set_incidentals_aside(
+                redact_result(values.encode(result.read()), redactor, self.summary)
+            )
         )

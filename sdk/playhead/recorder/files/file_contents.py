@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
+import re
 import stat
 from dataclasses import replace
 from hashlib import sha256
@@ -17,6 +18,8 @@ from playhead_exporter.redact import Redactor
 MAX_FILE_BYTES = 1 << 20
 """A larger file is stored as its hash."""
 _MAX_HASHED_BYTES = 256 << 20
+_MAX_KEY_BYTES = 4096
+_PUBLIC_KEY = re.compile(rb"\s*-----BEGIN ((?:RSA )?PUBLIC KEY)-----[\w+/=\s]+-----END \1-----\s*")
 
 Signature = tuple[int, ...] | None
 """A few fields of `stat`, which differ once a file has changed. None if there is no such file."""
@@ -57,6 +60,10 @@ def state_of(path: str, status: os.stat_result | None, place: int) -> FileState 
 
 def with_content(state: FileState, descriptor: int, redactor: Redactor, room: int) -> FileState:
     """Return `state` with the open file's redacted content, or its hash if over `room` bytes."""
+    if state.withheld == "credentials" and state.size <= _MAX_KEY_BYTES:
+        content = posix.pread(descriptor, state.size, 0)
+        if _PUBLIC_KEY.fullmatch(content):
+            return replace(state, withheld="", text=content.decode())
     if state.withheld:
         return state
     if posix.pread(descriptor, 16, 0) == file_rules.SQLITE_HEADER:

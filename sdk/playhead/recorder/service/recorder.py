@@ -47,8 +47,8 @@ class ServiceRecorder(Recorder):
     def files(self) -> FileHandler | None:
         return self._startup.root.files if self._is_starting() else None
 
-    def read_variable(self, name: str) -> None:
-        self._startup.share_variable(name)
+    def read_variable(self, name: str, from_file: str | None = None) -> None:
+        self._startup.share_variable(name, from_file)
 
     def unsupported(self, what: str) -> None:
         if self._is_starting() and callers.is_application_running():

@@ -166,10 +166,10 @@ class RequestNode(OpenNode):
             self.root.join_sender()
         return super().tags_to_pass()
 
-    def read_variable(self, name: str) -> None:
+    def read_variable(self, name: str, from_file: str | None = None) -> None:
         # The application may keep the value, for requests that then do not read it.
-        if self.executes and not self.root.startup.share_variable(name):
-            super().read_variable(name)
+        if self.executes and not self.root.startup.share_variable(name, from_file):
+            super().read_variable(name, from_file)
 
     def remember(self, source: str, function: str, value: Json) -> None:
         if callers.is_importing():

@@ -39,23 +39,27 @@ class RecordedVariables:
         self.served: dict[str, str] = {}
         self.differences: list[str] = []
         self._bindings, self._read = bindings, set[str]()
+        self._from_files: dict[str, str] = {}
         self._own: dict[str, str] | None = None
+        """This machine's own value for each tag of a recorded variable. It is made on first use."""
         # A stranger's recording could otherwise have a secret of this machine sent out.
         reaches_out = options.live or options.fallback or options.allow_hosts
         self._lends_secrets = recording.trusted or not reaches_out
         self._addresses: dict[tuple[str, int | None], str] = {}
 
-    def read(self, name: str, redactor: Redactor) -> None:
+    def read(self, name: str, from_file: str | None, redactor: Redactor) -> None:
         """Before a variable is read, set it from the recording if unset, or else compare it."""
         if name in self._read or name not in self.recorded:
             return
         self._read.add(name)
         with inside(NULL_SCOPE):
-            recorded, now = self.recorded[name], os.environ.get(name)
+            recorded, now = self.recorded[name], os.environ.get(name, from_file)
+        if from_file is not None:
+            self._from_files[name], self._own = from_file, None
         if now is None:
             if recorded is not None:
                 value = self._bindings.restore(recorded)
-                value = fill_markers(value, partial(fake_secret, variable=name))
+                value = fill_markers(value, partial(fake_secret, variable=name.lstrip(".")))
                 self._serve(name, MARKER.sub(f"{PLACEHOLDER}-{name}", value))
         elif now != PLACEHOLDER:
             now = self._bindings.apply(redactor.inbound.data({name: now}).popitem()[1])
@@ -74,7 +78,8 @@ class RecordedVariables:
             self._own = {}
             with inside(NULL_SCOPE):
                 for name, stored in self.recorded.items() if self._lends_secrets else ():
-                    if stored and name not in self.served and (now := os.environ.get(name)):
+                    now = os.environ.get(name, self._from_files.get(name))
+                    if stored and now and name not in self.served:
                         self._own |= secrets_by_tag(stored, now)
         own = self._own
 

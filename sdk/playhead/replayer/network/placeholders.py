@@ -14,7 +14,7 @@ from playhead_exporter.redact.secrets.placeholders import placeholder
 
 _SHAPED = SHAPED_MARKER.re
 _BASIC = re.compile(r"(?<=\bBasic )(?:[\w.@+-]*|\[REDACTED:[\w-]+\]):(?:\[REDACTED:[\w-]+\]|\Z)")
-_MAX_REMEMBERED = 100_000
+_SHORTEST, _MAX_REMEMBERED = 16, 100_000
 
 _served: dict[str, str] = {}
 """Each placeholder that this process has handed out, with its variable's name if it has one."""
@@ -37,7 +37,7 @@ def fill_markers(data: Json, stand_in: Callable[[re.Match[str]], str]) -> Json:
 def fake_secret(marker: re.Match[str], variable: str = "") -> str:
     """Return the placeholder for a marker, and remember it so that it is never sent."""
     text = placeholder(marker)
-    if len(_served) < _MAX_REMEMBERED:
+    if len(text) >= _SHORTEST and len(_served) < _MAX_REMEMBERED:
         _served[text] = variable or _served.get(text, "")
     return text
 
