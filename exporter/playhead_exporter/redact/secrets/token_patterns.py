@@ -99,17 +99,19 @@ _HASHES = (
     _key("scrypt", rf"(?::\d+:\d+:\d+|\$\d+)\${_HASH}{{20,}}"),
     _key("bcrypt", rf"(?:_sha256)?\$\$2{_HASH}{{50,}}"),
     _key("argon2$", rf"argon2{_HASH}{{30,}}"),
-    _key("md5$", r"\w+\$[0-9a-f]{32}"),
+    _key("md5$", r"\w{1,64}\$[0-9a-f]{32}"),
     _within("$2", r"[abxy]?\$\d\d\$[\w./]{53}"),
     *(
-        _within(f"${name}", rf"[\w-]*\${_HASH}{{30,}}")
+        _within(f"${name}", rf"[\w-]{{0,12}}\${_HASH}{{30,}}")
         for name in ("argon2", "scrypt", "pbkdf2", "bcrypt-")
     ),
-    *(_within(f"${name}$", rf"{_HASH}+\$[\w./]{{43,}}") for name in "56y"),
+    *(_within(f"${name}$", rf"{_HASH}{{1,80}}\$[\w./]{{43,}}") for name in "56y"),
     # Django's sessions, and what they hold of the user's password, in JSON or in a pickle.
     _key(".eJ", r"[\w-]++:[0-9A-Za-z]{6}:[\w-]{43}(?![\w-])")._replace(literal=":"),
     *(
-        _key(opening, r"[\w-]*+:[0-9A-Za-z]{6}:[\w-]{43}(?![\w-])")._replace(literal=":")
+        _key(opening, r"(?<![_-]...)[\w-]*+:[0-9A-Za-z]{6}:[\w-]{43}(?![\w-])")._replace(
+            literal=":"
+        )
         for opening in ("eyJ", "e30")
     ),
     _within("_auth_user_hash", r"(?s:.{1,24}?)([0-9a-f]{64})(?![0-9a-f])"),
