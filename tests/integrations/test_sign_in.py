@@ -6,10 +6,12 @@ import json
 import os
 import pickle
 import secrets
+import sqlite3
 import subprocess
 import sys
 import time
 import types
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlparse
 
@@ -281,3 +283,19 @@ def test_a_live_call_is_not_sent_with_a_placeholder(round_trip, server):
     with pytest.raises(ValueError, match="SHOP_API_KEY is not set"):
         replayed(round_trip.agent, live="http")
     assert len(server.requests) == 1
+
+
+def test_a_row_is_served_with_placeholders_which_no_live_query_may_hold(round_trip):
+    with closing(sqlite3.connect("shop.db", isolation_level=None)) as setup:
+        setup.execute("CREATE TABLE users (name, api_key, salt)")
+        setup.execute("INSERT INTO users VALUES ('ann', ?, ?)", [SECRET, b"\xff\x01"])
+
+    def program():
+        with closing(sqlite3.connect("shop.db", isolation_level=None)) as db:
+            name, key, salt = db.execute("SELECT * FROM users").fetchone()
+            db.execute("UPDATE users SET api_key = ?", [key])
+        return [name, key == os.environ["SHOP_API_KEY"], type(salt).__name__]
+
+    assert round_trip(program, SHOP_API_KEY=SECRET) == ["ann", True, "bytes"]
+    with pytest.raises(ValueError, match="holds a placeholder in place of a credential"):
+        replayed(round_trip.agent, live="db:UPDATE users")
