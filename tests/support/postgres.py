@@ -29,8 +29,12 @@ class Postgres:
 
 @contextlib.contextmanager
 def running():
-    """Skips the test if PostgreSQL is not installed, or fails it if REQUIRE_POSTGRES is set."""
-    path = os.pathsep.join([*sorted(glob.glob("/usr/lib/postgresql/*/bin")), os.environ["PATH"]])
+    """Skips the test if PostgreSQL is not installed, or fails it if REQUIRE_POSTGRES is set.
+
+    The programs in the folder POSTGRES_BIN are preferred, such as those of a build with pgvector.
+    """
+    folders = [os.environ.get("POSTGRES_BIN"), *sorted(glob.glob("/usr/lib/postgresql/*/bin"))]
+    path = os.pathsep.join([*filter(None, folders), os.environ["PATH"]])
     if (initdb := shutil.which("initdb", path=path)) is None:
         stop = pytest.fail if os.environ.get("REQUIRE_POSTGRES") else pytest.skip
         stop("PostgreSQL is not installed: initdb was not found")

@@ -272,6 +272,11 @@ class Scope:
         return self
 
     @property
+    def replay(self) -> Scope | None:
+        """The replay's scope, if this is one or is muted inside one. Otherwise None."""
+        return self if self.offline else None
+
+    @property
     def unwinding(self) -> bool:
         """Whether this is a replay that has diverged and has begun to raise `Unwind`."""
         return False
@@ -303,6 +308,10 @@ class Scope:
 
         `from_file` is its value if a library read that from a `.env` file, and did not set it.
         """
+
+    def recorded_variable(self, name: str) -> str | None:
+        """In a replay, return the value that `CallScope.store_variable` stored."""
+        return None
 
     def printed(self, data: bytes, how: str) -> None:
         """Report bytes written to standard output. `how` is a value of `Printed.how`."""
@@ -387,6 +396,10 @@ class GuardedScope(Scope):
     def files(self) -> FileHandler | None:
         outer = self._outer
         return outer.files if outer.offline or isinstance(outer, GuardedScope) else None
+
+    @property
+    def replay(self) -> Scope | None:
+        return self._outer.replay
 
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
         self._outer.check_network(host, port, client)
@@ -546,10 +559,6 @@ class CallScope(CallObserver, ABC):
 
     def forks(self) -> None:
         """Report that the process is about to fork."""
-
-    def recorded_variable(self, name: str) -> str | None:
-        """In a replay, return the value that `store_variable` stored."""
-        return None
 
     @abstractmethod
     def numbered(self, name: str) -> str:

@@ -62,8 +62,13 @@ class _StartupNode(OpenNode):
 class _SetupNode(_StartupNode):
     """The parent of the calls that set up a connection. Their clock values are not recorded."""
 
+    root: _StartupNode
+
     def remember(self, source: str, function: str, value: Json) -> None:
         pass
+
+    def store_variable(self, name: str, value: str | None) -> None:
+        self.root.store_variable(name, value)
 
 
 class Startup(Sink):
@@ -85,6 +90,7 @@ class Startup(Sink):
         captured = capture_call(_CALL, run.redactor, None, run.format)
         self.root = _StartupNode(owner, run, None, _CALL, captured)
         self.setup = _SetupNode(owner, run, None, _CALL, captured)
+        self.setup.root = self.root
         self.root.site, self.root.start_ns, self.root.start = "", time_ns(), run.clock.stamp()
         files.switch_off(run.id)
         os.register_at_fork(after_in_child=lambda: setattr(run, "pid", os.getpid()))

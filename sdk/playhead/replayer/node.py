@@ -140,9 +140,6 @@ class ReplayedNode(ReplayScope, OpenNode):
         else:
             super().check_program(program, client)
 
-    def recorded_variable(self, name: str) -> str | None:
-        return self.state.variables.recorded.get(name)
-
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
         is_restarted = self._recorded_id in self.state.matching.plan.restarted_ids
         if is_python and (is_restarted or self.format == 1):

@@ -32,6 +32,9 @@ class ReplayScope(IsolatedScope):
         if not self.state.closed:
             self.state.variables.read(name, from_file, self.state.run.redactor)
 
+    def recorded_variable(self, name: str) -> str | None:
+        return self.state.variables.recorded.get(name)
+
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
         served = dict.fromkeys(self.state.variables.served)
         return {**self.state.child_setup.environment(joins=False), **served}

@@ -36,6 +36,11 @@ def _framework(switch: str, module: str) -> Hook:
     return Hook(switch, module, f".integrations.{switch}:install", stubs=True)
 
 
+def _libpq(module: str, installer: str) -> Hook:
+    switch = "psycopg2" if module.startswith("psycopg2") else "psycopg"
+    return Hook(switch, module, f".integrations.databases.postgres.libpq.{installer}", guards=True)
+
+
 FRAMEWORKS = (
     _framework("langchain", "langchain_core"),
     _framework("langgraph", "langgraph.pregel"),
@@ -48,8 +53,9 @@ FRAMEWORKS = (
 )
 
 # The modules that have a row in `integrations/drivers/table.py`.
+DRIVERS_IN_FORMAT_1 = ("psycopg", "psycopg_pool", "psycopg2")
 DRIVERS = (
-    *("psycopg", "psycopg_pool", "psycopg2", "MySQLdb._mysql", "pyodbc", "pymssql"),
+    *("MySQLdb._mysql", "pyodbc", "pymssql"),
     *("oracledb", "cx_Oracle", "confluent_kafka", "zmq", "pycurl", "curl_cffi", "primp"),
     *("duckdb", "lancedb._lancedb", "polars", "pyarrow", "pyarrow.csv", "pyarrow.dataset"),
     *("pyarrow.feather", "pyarrow.fs", "pyarrow.orc", "pyarrow.parquet"),
@@ -167,6 +173,12 @@ BUILT_IN = (
     Hook("guard", "grpc._channel", ".integrations.drivers.grpc:install"),
     Hook("guard", "grpc.aio._channel", ".integrations.drivers.grpc:install_for_asyncio"),
     *(Hook("guard", module, ".integrations.drivers.table:install") for module in DRIVERS),
+    _libpq("psycopg", "psycopg_hooks:install"),
+    _libpq("psycopg", "psycopg_connections:install_for_replay")._replace(replay_only=True),
+    _libpq("psycopg_pool", "psycopg_pools:install"),
+    _libpq("psycopg2", "psycopg2_hooks:install"),
+    _libpq("psycopg2.pool", "psycopg2_connections:install_for_pools"),
+    *(_replay_guard(each, ".integrations.drivers.table:install") for each in DRIVERS_IN_FORMAT_1),
     Hook("redis", "redis", ".integrations.databases.redis.hooks:install"),
     Hook("redis", "redis.asyncio", ".integrations.databases.redis.hooks:install_for_asyncio"),
     *(Hook("servers", module, ".integrations.servers.frameworks:install") for module in SERVERS),

@@ -1,4 +1,7 @@
-"""An account in a real PostgreSQL is not charged again by a replay."""
+"""An account in a real PostgreSQL is not charged again by a replay.
+
+These recordings are of format 1, which has no `db` nodes, so the drivers are only guarded.
+"""
 
 import asyncio
 import contextlib
@@ -9,11 +12,18 @@ import psycopg2.extras
 import pytest
 
 import playhead
+from tests.integrations.older import in_format_1
 from tests.support import postgres
-from tests.support.programs import PYTHON, cli, python, write
+from tests.support.programs import python, write
 from tests.support.replays import divergence, replayed
 
 CHARGE = "insert into charges values (40)"
+
+
+@pytest.fixture(autouse=True)
+def format_1():
+    with in_format_1():
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -64,27 +74,19 @@ def with_psycopg2(url):
         connection.cursor().execute(CHARGE)
 
 
-CLIENTS = {
-    with_psycopg: "psycopg, to reach",
-    with_async_psycopg: "psycopg, to reach",
-    with_a_pool: "psycopg, to reach",
-    with_an_async_pool: "psycopg, to reach",
-    with_psycopg2: "psycopg2, to reach",
-}
+CLIENTS = [with_psycopg, with_async_psycopg, with_a_pool, with_an_async_pool, with_psycopg2]
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
 @pytest.mark.parametrize("charge", CLIENTS)
-def test_a_charge_is_listed_once_and_refused_though_the_error_is_swallowed(
-    database, charges, listed, charge, host
-):
+def test_a_charge_is_refused_though_the_error_is_swallowed(database, charges, listed, charge, host):
     def program():
         with contextlib.suppress(BaseException):
             charge(database.url.replace("127.0.0.1", host))
 
     if "pool" in charge.__name__:
         pytest.importorskip("psycopg_pool")
-    assert listed(program) == [f"{CLIENTS[charge]} {host}:{database.port}"]
+    listed(program)
     message = divergence(program)
     assert f":{database.port}" in message
     assert postgres.PASSWORD not in message
@@ -199,22 +201,3 @@ def test_what_was_imported_and_opened_before_any_hook_is_refused(database, charg
     done = python(write("early.py", source))
     assert (done.stdout.split(), done.stderr) == (["True"] * 4, "")
     assert charges() == 0
-
-
-@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
-def test_a_command_warns_once_and_its_replay_is_refused(database, charges, driver):
-    source = f"""
-        import {driver}
-        try:
-            with {driver}.connect({database.url!r}) as connection:
-                connection.cursor().execute("{CHARGE}")
-        except BaseException:
-            pass
-    """
-    recorded = cli("record", "--", PYTHON, write("charge.py", source))
-    assert recorded.stderr.count(f"{driver}, to reach 127.0.0.1:{database.port}") == 1
-    refused = cli("replay", "last", status=1)
-    assert "network guard" in refused.stdout + refused.stderr
-    assert charges() == 1
-    cli("replay", "last", "--allow-host", "127.0.0.1")
-    assert charges() == 2

@@ -9,8 +9,16 @@ from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.call_checks import check_class, check_function, check_method
+from playhead.boundary.call_checks import (
+    CallArguments,
+    Check,
+    OnResult,
+    check_class,
+    check_function,
+    check_method,
+)
 from playhead.boundary.patches import Patches
+from playhead.boundary.scope import NULL_SCOPE, active_scope
 from playhead.integrations.drivers.targets import Locate, make_check
 
 
@@ -31,6 +39,8 @@ class GuardedCalls:
     """Returns a call's hosts or files. `of_connection` and `of_cursor` need a `cache=True` row."""
     cache: bool = False
     """Whether to store the hosts, because the new connection cannot report its own address."""
+    format_1_only: bool = False
+    """Whether to guard them only in the replay of a recording that has no `db` nodes."""
 
 
 def guard_calls(
@@ -39,6 +49,7 @@ def guard_calls(
     """Make each call in `exits` report its hosts and files first. `client` names the driver."""
     for each in exits:
         check = make_check(client, each.locate, cache=each.cache)
+        check = _in_format_1(check) if each.format_1_only else check
         for owner in [attrgetter(path)(module) for path in each.owners.split()] or [module]:
             if isinstance(owner, type):
                 for name in _matching(owner, each.names):
@@ -50,6 +61,14 @@ def guard_calls(
                     check_class(patches, module, value, check)
                 else:
                     check_function(patches, value, check)
+
+
+def _in_format_1(check: Check) -> Check:
+    def if_needed(call: CallArguments) -> OnResult | None:
+        replay = (active_scope() or NULL_SCOPE).replay
+        return check(call) if replay is not None and replay.format == 1 else None
+
+    return if_needed
 
 
 def _matching(owner: Any, names: str) -> Iterable[str]:

@@ -17,7 +17,7 @@ _ZMQ_REPLYING = (4, 6)  # REP and ROUTER sockets only reply, so are not guarded.
 
 
 def psycopg(conninfo: str, options: Mapping[str, Any]) -> Iterator[Target]:
-    return _libpq(sys.modules["psycopg.conninfo"].conninfo_to_dict(conninfo, **options))
+    return libpq(sys.modules["psycopg.conninfo"].conninfo_to_dict(conninfo, **options))
 
 
 def psycopg_pool(call: CallArguments) -> Iterator[Target]:
@@ -27,7 +27,7 @@ def psycopg_pool(call: CallArguments) -> Iterator[Target]:
 
 
 def psycopg2(call: CallArguments) -> Iterator[Target]:
-    return _libpq(sys.modules["psycopg2.extensions"].parse_dsn(call.get(0, "dsn")))
+    return libpq(sys.modules["psycopg2.extensions"].parse_dsn(call.get(0, "dsn")))
 
 
 def postgres_connection(call: CallArguments) -> list[Target]:
@@ -42,7 +42,9 @@ def _connected_postgres(connection: Any) -> list[Target]:
     return [] if connection.closed else [_postgres(connection.info.host, connection.info.port)]
 
 
-def _libpq(options: Mapping[str, Any]) -> Iterator[Target]:
+def libpq(options: Mapping[str, Any]) -> Iterator[Host]:
+    """Yield the servers that these connection parameters name, with libpq's variables."""
+
     def setting(name: str) -> str:
         return str(options.get(name) or os.environ.get(f"PG{name.upper()}", ""))
 

@@ -171,6 +171,9 @@ class RequestNode(OpenNode):
         if self.executes and not self.root.startup.share_variable(name, from_file):
             super().read_variable(name, from_file)
 
+    def store_variable(self, name: str, value: str | None) -> None:
+        self.run.put_off(partial(super().store_variable, name, value))
+
     def remember(self, source: str, function: str, value: Json) -> None:
         if callers.is_importing():
             self.root.startup.root.remember(source, function, value)

@@ -1,4 +1,4 @@
-"""Special cases for the exceptions of urllib and botocore."""
+"""Special cases for the exceptions of urllib, botocore and psycopg2."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from .kind import Decoder
 _URLLIB = "urllib.error:HTTPError"
 _BOTOCORE = "botocore.exceptions:ClientError"
 _BOTOCORE_MADE = "botocore.errorfactory"
+_PSYCOPG2 = "psycopg2:Error"
+_PSYCOPG2_FIELDS = ("pgcode", "pgerror")
 
 # The attributes that make an HTTPError a file. They vary by Python version, and are recreated.
 _URLLIB_FILE = ("fp", "file", "name", "delete", "_closer", "headers")
@@ -65,6 +67,26 @@ def class_factory(decoder: Decoder, node: Tagged) -> Callable[[str], Class] | No
     if aside_of(node).get("module") != _BOTOCORE_MADE:
         return None
     return lambda name: type(name, (decoder.library(_BOTOCORE),), {"__module__": _BOTOCORE_MADE})
+
+
+def native_base(cls: Class) -> Class | None:
+    """Return psycopg2's `Error`, which keeps fields in C, if `cls` inherits it."""
+    base = loaded(_PSYCOPG2)
+    return base if inherits(cls, base) else None
+
+
+def native_state(error: BaseException) -> dict[str, Any]:
+    if (base := native_base(type(error))) is None:
+        return {}
+    found = {name: vars(base)[name].__get__(error) for name in _PSYCOPG2_FIELDS}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def restore_native_state(error: BaseException, state: dict[str, Any]) -> None:
+    """Move what `native_state` returned from `state` into the error."""
+    if (base := native_base(type(error))) is not None:
+        fields = {name: state.pop(name) for name in _PSYCOPG2_FIELDS if name in state}
+        vars(base)["__setstate__"](error, fields)
 
 
 def _metadata(state: dict[str, Any]) -> dict[str, Any] | None:

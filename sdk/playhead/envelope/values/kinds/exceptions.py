@@ -51,7 +51,7 @@ def _write(encoder: Encoder, error: BaseException) -> Tagged:
             # An OSError prints a filename of None, but not one that was never set.
             if (value := member.__get__(error)) is not None:
                 fields[name] = value
-    state = get_state(error)
+    state = get_state(error) | client_errors.native_state(error)
     state.pop("__notes__", None)
     incidental = client_errors.take_incidental(error, fields, state)
 
@@ -103,8 +103,9 @@ def read_chain(decoder: Decoder, error: BaseException, node: Tagged) -> BaseExce
 
 
 def _allocate(cls: Class, *arguments: object) -> BaseException:
+    base = client_errors.native_base(cls) or builtin_base(cls)
     try:
-        error: BaseException = class_attribute(builtin_base(cls), "__new__")(cls, *arguments)
+        error: BaseException = class_attribute(base, "__new__")(cls, *arguments)
     except TypeError as cause:
         raise UnavailableError(
             "only its own constructor can make one. Give the type to playhead.register_type, and "
@@ -137,6 +138,7 @@ def _read(decoder: Decoder, node: Tagged) -> object:
     members = _members(cls)
     for name, value in fields.items():
         members[name].__set__(error, value)
+    client_errors.restore_native_state(error, state)
     set_state(error, state)
     return read_chain(decoder, error, node)
 

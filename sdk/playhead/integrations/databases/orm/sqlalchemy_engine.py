@@ -122,6 +122,7 @@ def _restore_dialect(dialect: Any) -> None:
             if name in _LEARNT or type(getattr(dialect, name, value)) is type(value) is bool:
                 setattr(dialect, name, tuple(value) if type(value) is list else value)
         dialect.initialize, dialect.use_native_hstore = lambda connection: None, False
+        dialect._hstore_oids = lambda connection: None  # psycopg2's listener is already made.
 
 
 def _hook_default(default: Any) -> None:

@@ -12,6 +12,7 @@ from playhead.integrations.databases.postgres.messages import Cell, Column
 from playhead.integrations.databases.queries import as_stored, from_stored
 
 _COUNTED = ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "FETCH", "MOVE", "COPY")
+_READING = ("SELECT", "FETCH", "SHOW")
 _TAG = re.compile(r"([A-Z]+)(?: 0)? (\d+)")
 _OID_OF = {
     bool: values.BOOL,
@@ -63,7 +64,7 @@ def to_wire(stored: Mapping[str, Any], statement: str, encoding: str = "utf-8") 
         command = "SELECT" if command in ("WITH", "VALUES", "TABLE") else command
     if command in _COUNTED:
         command += f"{' 0' * (command == 'INSERT')} {stored.get('count', len(rows))}"
-    if "rows" not in stored and "columns" not in stored:
+    if not (rows or "columns" in stored or ("rows" in stored and command.startswith(_READING))):
         return Result(None, [], command)
     columns = [Column(*column) for column in stored.get("columns") or _inferred(rows)]
     table = from_stored([column.name for column in columns], rows)

@@ -1,0 +1,346 @@
+"""Hooks on the generators through which psycopg 3 sends a statement, in threads and tasks alike."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary import seam
+from playhead.boundary.database import MAX_RESULT_BYTES, Query
+from playhead.boundary.patches import Patches
+from playhead.integrations.databases.postgres import values
+from playhead.integrations.databases.postgres.libpq import (
+    answers,
+    native,
+    psycopg_pipelines,
+    responder,
+    stand_in,
+    statements,
+)
+from playhead.integrations.databases.postgres.libpq import psycopg_connections as connections
+from playhead.integrations.databases.postgres.libpq.answers import Answer
+from playhead.integrations.databases.postgres.libpq.literals import read_literal
+from playhead.integrations.databases.postgres.libpq.psycopg_connections import (
+    PsycopgStandIn,
+    driver,
+)
+from playhead.integrations.databases.postgres.libpq.stand_in import Steps
+from playhead.integrations.databases.postgres.libpq.statements import SYSTEM, Outcome, Statement
+from playhead.integrations.databases.postgres.results import Result
+
+
+def install(patches: Patches, psycopg: ModuleType) -> None:
+    connections.install(patches, psycopg)
+    psycopg_pipelines.install(patches, psycopg)
+    cursor, named = psycopg._cursor_base.BaseCursor, psycopg._server_cursor_base.ServerCursorMixin
+    patches.around(cursor, "_maybe_prepare_gen")(_execute)
+    patches.around(cursor, "_check_results")(_check_results)
+    patches.around(cursor, "_stream_send_gen")(_stream)
+    patches.around(cursor, "_stream_fetchone_gen")(_read_stream)
+    patches.around(cursor, "_start_copy_gen")(_copy)
+    patches.around(named, "_declare_gen")(_declare)
+    patches.around(named, "_describe_gen")(_describe)
+    patches.around(psycopg.BaseConnection, "_exec_command")(_command)
+    for each in (psycopg.Connection, psycopg.AsyncConnection):
+        patches.around(each, "_try_cancel")(_try_cancel)
+
+
+def _is_watched(connection: Any) -> bool:
+    return seam.is_listening() or connections.stand_in_of(connection) is not None
+
+
+def _failure(how: Any) -> Exception:
+    return answers.failure(driver().errors, how)
+
+
+def _statement(connection: Any, converted: Any, result_format: int) -> Statement:
+    """Describe a `PostgresQuery`, whose fields `executemany` replaces for each row."""
+    encoding = connections.encoding_of(connection.pgconn)
+    sql, types, formats = converted.query, converted.types, converted.formats
+    cells = [each if each is None else bytes(each) for each in converted.params or ()]
+    template = getattr(converted, "template", None) if cells else None
+
+    def read_parameters() -> list[Any]:
+        if hasattr(type(converted), "template"):  # A `ClientCursor` merges them into the statement.
+            return [read_literal(each or b"", encoding) for each in cells]
+        given = zip(types, map(bool, formats or ()), cells, strict=False)
+        return [values.to_stored(*each, encoding) for each in given]
+
+    def perform(real: Any) -> Outcome:
+        if template is None and (cells or result_format):
+            real.send_query_params(sql, cells, types, formats, result_format)
+        else:
+            real.send_query(sql)
+        return connections.perform(real)
+
+    text = (template or sql).decode(encoding, "backslashreplace")
+    return Statement(Query(SYSTEM, text, read_parameters, _failure), perform)
+
+
+def _convert(cursor: Any, query: Any, params: Any) -> Any:
+    """Convert a query as its cursor is about to. Return None if that will raise."""
+    try:
+        converted = cursor._query_cls(driver().adapt.Transformer(cursor))
+        converted.convert(query, params)
+    except Exception:
+        return None
+    return converted
+
+
+def _format(cursor: Any, binary: bool | None) -> int:
+    return int(cursor.format if binary is None else binary)
+
+
+def _send(
+    connection: Any,
+    statement: Statement,
+    steps: Steps[Any],
+    split: Callable[[Answer], list[Answer]] = lambda answer: [answer],
+) -> Steps[Any]:
+    """Take the driver's `steps` for a statement. `split` gives the answer to each message."""
+    text, found = statement.query.statement, connections.stand_in_of(connection)
+    if responder.NEEDS_NO_ANSWER.match(text):
+        return _begin(connection, found, steps)
+    if found is not None:
+        return _serve(connection, found, statement, steps, split)
+    if statements.LISTENS.match(text):
+        stand_in.report(connections.options_of(connection), "psycopg's LISTEN")
+        return steps
+    return _record(connection, statement, steps)
+
+
+def _begin(connection: Any, found: PsycopgStandIn | None, steps: Steps[Any]) -> Steps[Any]:
+    """Send a BEGIN, which is where a connection that was lost while idle is found out."""
+    if found is not None and (failed := statements.recorded_failure("BEGIN")) is not None:
+        found.raise_error((yield from found.serve(failed)))
+    try:
+        return (yield from steps)
+    except driver().Error as error:
+        statements.record_failure("BEGIN", error, connection_lost=connection.closed)
+        raise
+
+
+def _record(connection: Any, statement: Statement, steps: Steps[Any]) -> Steps[Any]:
+    if not statement.begin(functools.partial(connections.setting_of, connection.pgconn)):
+        return (yield from steps)
+    in_flight = connections.recorded_on(connection)
+    if (pipeline := connection._pipeline) is not None:
+        result = yield from steps
+        statement.position = in_flight.results_so_far + len(pipeline.result_queue)
+        in_flight.statements.append(statement)
+        return result
+    in_flight.statements.append(statement)
+    try:
+        if (result := (yield from steps)) is not None:
+            _keep(connection, [result])
+    except BaseException as error:
+        statement.end(error, connection_lost=connection.closed)
+        raise
+    finally:
+        in_flight.statements.clear()
+        in_flight.notices = []
+    statement.end()
+    return result
+
+
+def _keep(connection: Any, results: Any) -> None:
+    in_flight = connections.in_flight_on(connection)
+    if in_flight is not None and in_flight.statements:
+        outcome = connections.outcome_of(connection.pgconn, results, in_flight.notices)
+        in_flight.statements[0].outcome = outcome
+
+
+def _check_results(original: Any, cursor: Any, results: Any) -> None:
+    original(cursor, results)
+    if cursor._conn._pipeline is None:
+        _keep(cursor._conn, results)
+
+
+def _serve(
+    connection: Any,
+    found: PsycopgStandIn,
+    statement: Statement,
+    steps: Steps[Any],
+    split: Callable[[Answer], list[Answer]],
+) -> Steps[Any]:
+    yield from found.start(statement)
+    if connection._pipeline is not None:
+        found.in_flight.statements.append(statement)
+        return (yield from steps)
+    answer = yield from found.answer(statement)
+    found.responder.answers.extend(split(answer) if answer.error is None else [answer])
+    found.in_flight.statements.append(statement)
+    try:
+        return (yield from steps)
+    except driver().Error as built:
+        raise answers.as_recorded(built, answer.error) from None
+    finally:
+        found.responder.answers.clear()
+        found.in_flight.statements.clear()
+
+
+def _execute(original: Any, cursor: Any, converted: Any, **options: Any) -> Any:
+    if not _is_watched(connection := cursor._conn):
+        return original(cursor, converted, **options)
+    if connections.stand_in_of(connection) is not None:
+        options["prepare"] = False  # An older connection's server would not know the name.
+    statement = _statement(connection, converted, _format(cursor, options.get("binary")))
+    return _send(connection, statement, original(cursor, converted, **options))
+
+
+def _command(original: Any, connection: Any, command: Any, result_format: int = 0) -> Any:
+    if not _is_watched(connection) or connection.closed:
+        return original(connection, command, result_format)
+    sql = command.encode(connection.pgconn._encoding) if isinstance(command, str) else command
+    sql = sql if isinstance(sql, bytes) else sql.as_bytes(connection)
+
+    def perform(real: Any) -> Outcome:
+        real.send_query_params(sql, None, result_format=result_format)
+        return connections.perform(real)
+
+    text = sql.decode(connections.encoding_of(connection.pgconn), "backslashreplace")
+    statement = Statement(Query(SYSTEM, text, list, _failure), perform)
+    return _send(connection, statement, original(connection, sql, result_format))
+
+
+def _copy(original: Any, cursor: Any, *args: Any, **kwargs: Any) -> Steps[None]:
+    connection = cursor._conn
+    if statements.hooked_scope() is not None and not (connection._pipeline or cursor.closed):
+        stand_in.report(connections.options_of(connection), "psycopg's COPY")
+        if (found := connections.stand_in_of(connection)) is not None:
+            yield from connection._start_query()
+            found.go_direct()
+    yield from original(cursor, *args, **kwargs)
+
+
+# Server-side cursors. The node of a DECLARE holds the columns, which the driver asks for next.
+
+
+def _declare(
+    original: Any, cursor: Any, query: Any, params: Any = None, binary: bool | None = None
+) -> Steps[Any]:
+    connection, steps = cursor._conn, original(cursor, query, params, binary)
+    is_watched = _is_watched(connection) and not cursor.closed
+    converted = is_watched and _convert(cursor, cursor._make_declare_statement(query), params)
+    if not converted:
+        return (yield from steps)
+    if cursor._described:
+        yield from cursor._close_gen()
+        cursor._described = False
+    yield from connection._start_query()
+    statement = _statement(connection, converted, 0)
+    declare = statement.perform
+    statement.perform = lambda real: declare(real) and _describe_portal(cursor, real)
+    declared = Answer([Result(None, [], "DECLARE CURSOR")])
+    yield from _send(connection, statement, steps, lambda answer: [declared, answer])
+
+
+def _describe(original: Any, cursor: Any) -> Any:
+    connection = cursor._conn
+    in_flight = connections.in_flight_on(connection)
+    if not _is_watched(connection) or (in_flight and in_flight.statements):
+        return original(cursor)
+    query = Query(SYSTEM, f'DESCRIBE "{cursor.name}"', list, _failure)
+    statement = Statement(query, functools.partial(_describe_portal, cursor))
+    return _send(connection, statement, original(cursor))
+
+
+def _describe_portal(cursor: Any, real: Any) -> Outcome:
+    real.send_describe_portal(cursor.name.encode(real._encoding))
+    return connections.perform(real)
+
+
+# `Cursor.stream`. Its node holds the rows that the program read.
+
+
+class _RecordedStream:
+    def __init__(self, statement: Statement, pgconn: Any) -> None:
+        self.statement, self._pgconn = statement, pgconn
+        self._head: Answer | None = None
+        self._rows: list[Any] = []
+        self._size = 0
+
+    def add(self, result: Any) -> None:
+        if self._head is None:
+            self._head = connections.outcome_of(self._pgconn, [result]).read()
+        if self._size <= MAX_RESULT_BYTES:
+            self._rows += (rows := native.read_rows(result))
+            self._size += sum(8 + len(cell or b"") for row in rows for cell in row)
+
+    def end(self, *, is_partial: bool = True) -> None:
+        head, rows = self._head or Answer([Result([], [], "")]), self._rows
+        result = Result(head.results[0].columns, rows, f"SELECT {len(rows)}")
+        answer = head._replace(results=[result], is_partial=is_partial)
+        self.statement.outcome = Outcome(self._size, lambda: answer)
+        self.statement.end()
+
+    def fail(self, error: Exception, *, is_lost: bool) -> None:
+        if self._head is None:
+            self.statement.end(error, connection_lost=is_lost)
+        else:
+            self.end()
+            statements.record_failure("FETCH", error, connection_lost=is_lost)
+
+
+def _stream(
+    original: Any, cursor: Any, query: Any, params: Any = None, **options: Any
+) -> Steps[Any]:
+    connection, steps = cursor._conn, original(cursor, query, params, **options)
+    converted = _is_watched(connection) and not cursor.closed and _convert(cursor, query, params)
+    if not converted:
+        return (yield from steps)
+    yield from connection._start_query()
+    statement = _statement(connection, converted, _format(cursor, options.get("binary")))
+    if (found := connections.stand_in_of(connection)) is not None:
+        yield from found.start(statement)
+        # It ended only when the program had read its rows, and had made other calls meanwhile.
+        found.in_flight.stream = yield from found.answer(statement, waits_for_end=False)
+        found.responder.answers.append(found.in_flight.stream)
+    elif statement.begin(functools.partial(connections.setting_of, connection.pgconn)):
+        stream = _RecordedStream(statement, connection.pgconn)
+        assert statement.node is not None
+        connections.recorded_on(connection).stream, statement.node.at_run_end = stream, stream.end
+    try:
+        yield from steps
+    except driver().Error as error:
+        if found is None:
+            statement.end(error, connection_lost=connection.closed)
+        raise
+
+
+def _read_stream(original: Any, cursor: Any, first: bool) -> Steps[Any]:
+    connection = cursor._conn
+    in_flight, found = connections.in_flight_on(connection), connections.stand_in_of(connection)
+    if in_flight is None or (stream := in_flight.stream) is None:
+        return (yield from original(cursor, first))
+    try:
+        result = yield from original(cursor, first)
+    except driver().Error as error:
+        in_flight.stream = None
+        if found is not None:
+            raise answers.as_recorded(error, stream.error) from None
+        stream.fail(error, is_lost=connection.closed)
+        raise
+    if result is None:
+        in_flight.stream = None
+    if found is None:
+        stream.end(is_partial=False) if result is None else stream.add(result)
+    elif result is None and stream.is_partial:
+        # This has a node if the stream failed here. If not, the program has read too far.
+        further = Statement(Query(SYSTEM, "FETCH", list), statements.cannot_perform)
+        found.raise_error((yield from found.serve(further)))
+    return result
+
+
+def _try_cancel(original: Any, connection: Any, **options: Any) -> Any:
+    """End the nodes in flight, when the driver gives up on their statements."""
+    if (in_flight := connections.in_flight_on(connection)) is not None:
+        stream, in_flight.stream, in_flight.was_interrupted = in_flight.stream, None, True
+        if isinstance(stream, _RecordedStream):
+            stream.end()
+        for statement in in_flight.take_all():
+            statement.end(sys.exc_info()[1])
+    return original(connection, **options)
