@@ -152,6 +152,22 @@ def tour(url):
     raise KeyError("lost")
 
 
+SERVICE = """
+    import functools, flask, playhead, sqlalchemy
+
+    app, engine = flask.Flask(__name__), sqlalchemy.create_engine("sqlite:///shop.db")
+
+    @functools.cache
+    def limit():
+        with engine.connect() as connection:
+            return connection.scalar(sqlalchemy.text("SELECT 40"))
+
+    app.get("/")(playhead.agent(lambda: str(limit()), name="answer"))
+    for _ in range(2):
+        app.test_client().get("/").close()
+"""
+
+
 @pytest.fixture
 def spans(server):
     """What a log holds after runs of every form, and what a saved replay and a derived run do."""
@@ -194,11 +210,12 @@ def spans(server):
     """
     cli("record", "--per-agent", "--", PYTHON, write("app.py", program))
     cli("record", "--", PYTHON, "app.py")
+    cli("record", "--per-request", "--log", "service", "--", PYTHON, write("web.py", SERVICE))
     cli("replay", "last", "--live", "tool:clock", "--save", "replayed.json")
     cli("export", "last", "--redact", "card", "--format", "otlp-json", "-o", "derived.json")
     playhead.flush()
-    log = signed_log.Log.open(".playhead")
-    bodies = [body for run in log.runs(50) for body in log.read(run.id).bodies]
+    logs = map(signed_log.Log.open, (".playhead", "service"))
+    bodies = [body for log in logs for run in log.runs(50) for body in log.read(run.id).bodies]
     files = [span for name in ("replayed.json", "derived.json") for span in otlp.read_spans(name)]
     return [*map(otlp.decode_span, bodies), *files]
 
@@ -226,7 +243,7 @@ def test_real_spans_hold_what_the_registry_says(spans):
     assert seen(semconv.NODE_KIND) >= {"agent", "step", "llm", "tool", "retrieval", "http"}
     assert seen(semconv.NODE_STATE) >= {"returned", "raised", "cancelled", "closed"}
     assert seen(semconv.NODE_SHAPE) == set(members(semconv.NODE_SHAPE)) - {"value"}
-    assert seen(semconv.RUN_ROOT) == set(members(semconv.RUN_ROOT)) - {"trace"}
+    assert seen(semconv.RUN_ROOT) == set(members(semconv.RUN_ROOT)) - {"trace", "job"}
     assert seen(semconv.RUN_STATUS) >= {"ok", "error"}
     assert seen(semconv.NODE_SOURCE) == {"live"}
     unseen = {name for name in REGISTRY if not seen(name)}

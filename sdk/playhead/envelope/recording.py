@@ -47,11 +47,6 @@ class Recording:
         reasons = dict.fromkeys([*([gap] if gap else []), *gaps])
         return cls(id, tuple(with_selectors(ordered)), tuple(reasons), signer)
 
-    @classmethod
-    def in_order(cls, id: str, nodes: Iterable[Node]) -> Recording:
-        """Build a recording from nodes that are in order already, and assign selectors."""
-        return cls(id, tuple(with_selectors(nodes)))
-
     @property
     def root(self) -> Node:
         return self.nodes[0]

@@ -15,7 +15,7 @@ from playhead.boundary.scope import Unwind
 from playhead.boundary.system import crash_reports
 from playhead.envelope.node import Node
 from playhead.envelope.recording import STARTUP_ROOT, Recording
-from playhead.envelope.selectors import Selector
+from playhead.envelope.selectors import Selector, with_selectors
 from playhead.replayer.divergence import Finding
 from playhead.replayer.matching import queries
 from playhead.replayer.matching.call_matcher import Choice, IncomingCall
@@ -141,7 +141,7 @@ def _merged(recording: Recording) -> Recording:
     # Of two answers to one set-up call, the later is served.
     setup = [node for node in reversed(calls) if _is_setup(node)]
     ordered = [root, *(node for node in calls if not _is_setup(node)), *setup]
-    return Recording.in_order(recording.id, ordered)
+    return Recording(recording.id, tuple(with_selectors(ordered)))
 
 
 def _is_setup(node: Node) -> bool:

@@ -17,6 +17,8 @@ from playhead.envelope.node import replace_fields
 from playhead.envelope.recording import Recording
 from playhead.integrations.jobs.job import prepare_import
 from playhead.replayer.replayer import Replayer
+from playhead.replayer.scheduler.waits import WaitUntil
+from playhead.replayer.state import ReplayState
 from playhead.runtime import entry_points
 from playhead.runtime.entry_points import CannotRunError
 
@@ -106,3 +108,23 @@ def hand_over(replayer: Replayer, app: Callable[..., Any]) -> Any:
         return replay(app, recorded)
     except CannotHandOverError as error:
         raise CannotRunError(str(error)) from error
+
+
+def _run_end(state: ReplayState) -> WaitUntil:
+    """Return a wait for the run's background work, which ends the run if it has to give up."""
+    schedule, ends_or_stalls = state.schedule, state.run_end().is_over
+
+    def is_over() -> bool:
+        with schedule.lock:
+            head = schedule.head
+        is_at_the_end = head is None or (head.role == "end" and head.node.parent_id is None)
+        was_cut_off = is_at_the_end and bool(schedule.late_lanes)
+        if not (was_cut_off or ends_or_stalls()):
+            return False
+        if not (was_cut_off or state.run.ended or schedule.abandoned):
+            state.matching.comparison.unchecked["background work, which did not end"] = None
+        assert state.run.background is not None
+        state.run.background.stop_waiting()
+        return True
+
+    return WaitUntil(schedule, is_over)

@@ -326,6 +326,8 @@ class RequestRoot(RequestNode):
             return None
         if self._timer is not None:
             self._timer.cancel()
+        for lane in list(self.run.background.lanes):
+            self.note_moment("left", lane)
         self.capture(again=True)
         return super().finish(state, result, error)
 

@@ -1,0 +1,201 @@
+"""`init(per_request=True)`, and replays of a request in the test's own process."""
+
+import asyncio
+import functools
+import os
+import sqlite3
+
+import flask
+import httpx
+import pytest
+from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
+
+import playhead
+from playhead.recorder.service import request as request_runs
+from tests.support.programs import PYTHON, cli_json, python, write
+from tests.support.services import run_ids, text_of
+
+
+@playhead.tool
+def shout(text):
+    return text.upper()
+
+
+@pytest.fixture(autouse=True)
+def _per_request():
+    with sqlite3.connect("shop.db") as connection:
+        connection.executescript(
+            "CREATE TABLE plans (name, price); INSERT INTO plans VALUES ('gold', 40), ('tin', 5)"
+        )
+    connection.close()
+    playhead.init(per_request=True)
+
+
+def price_of(plan):
+    connection = sqlite3.connect("shop.db")
+    try:
+        return connection.execute("SELECT price FROM plans WHERE name = ?", [plan]).fetchone()[0]
+    finally:
+        connection.close()
+
+
+def shop(price=price_of):
+    app = flask.Flask("shop")
+
+    @app.route("/<plan>", methods=["GET", "POST"])
+    def answer(plan):
+        text = f"{plan} costs {price(plan)}{len(flask.request.data) or ''}"
+        return shout(text) if "loud" in flask.request.args else text
+
+    return app
+
+
+def get(app, path, **options):
+    with app.test_client().open(path, **options) as response:
+        return response.text
+
+
+def stored():
+    playhead.flush()
+    return list(map(playhead.load, run_ids()))
+
+
+def kinds(recording):
+    return [node.kind for node in recording.nodes]
+
+
+def test_a_request_with_queries_alone_stores_nothing_and_one_with_a_tool_has_them():
+    app = shop()
+    assert get(app, "/tin") == "tin costs 5"
+    assert stored() == []
+    assert get(app, "/gold?loud") == "GOLD COSTS 40"
+    (recording,) = stored()
+    assert kinds(recording) == ["agent", "db", "tool"]
+    assert "tin" not in recording.nodes[1].input["parameters"]
+
+    os.remove("shop.db")
+    replay = playhead.replay(recording)
+    assert replay.run(shop())["body"] == "GOLD COSTS 40"
+    assert replay.report.proven
+
+
+def test_a_replay_is_not_served_what_an_earlier_one_left_in_a_cache():
+    app = shop(cached := functools.lru_cache(price_of))
+    get(app, "/gold?loud")
+    cached.cache_clear()
+    with playhead.off(), sqlite3.connect("shop.db") as connection:
+        connection.execute("UPDATE plans SET price = 50")
+    connection.close()
+    get(app, "/gold"), get(app, "/gold?loud")
+    assert (cached.cache_info().hits, cached.cache_info().misses) == (1, 1)
+
+    cheap, dear = stored()
+    assert [playhead.replay(run).run(app)["body"] for run in (cheap, dear, cheap)] == [
+        "GOLD COSTS 40",
+        "GOLD COSTS 50",
+        "GOLD COSTS 40",
+    ]
+
+
+def test_a_cached_function_that_uses_another_inherits_each_call_once():
+    def service():
+        inner = functools.cache(price_of)
+        outer = functools.cache(lambda plan: inner(plan) + price_of("tin"))
+        return shop(lambda plan: (outer(plan), inner(plan), outer(plan)))
+
+    app = service()
+    get(app, "/gold"), get(app, "/gold?loud")
+    (recording,) = stored()
+    assert [node.input["parameters"] for node in recording.select("db")] == [["gold"], ["tin"]]
+    assert playhead.replay(recording).run(service())["body"] == "GOLD COSTS (45, 40, 45)"
+
+
+def test_a_cached_function_behaves_as_it_does_unrecorded():
+    program = """
+        import functools, inspect, pickle
+
+        @functools.lru_cache(maxsize=2, typed=True)
+        def double(x: int):
+            "Twice."
+            return [x * 2]
+
+        @functools.cache
+        def depth(n):
+            return n and 1 + depth(n - 1)
+
+        print(double(1) is double(1), double(1.0), double(3), double.cache_info(), depth(300))
+        print(double.cache_parameters(), inspect.signature(double), double.__doc__)
+        print(pickle.loads(pickle.dumps(double)) is double, double.__wrapped__(2))
+    """
+    plain = python(write("cached.py", program))
+    recorded = python("-m", "playhead", "record", "--per-request", "--", PYTHON, "cached.py")
+    assert (recorded.stdout, recorded.stderr) == (plain.stdout, "")
+    assert "CacheInfo(hits=1, misses=3" in plain.stdout
+
+
+def test_a_body_past_the_limit_reaches_the_application_and_marks_the_run():
+    size = 17 << 20
+    assert get(shop(), "/tin?loud", method="POST", data=b"x" * size) == f"TIN COSTS 5{size}"
+    (recording,) = stored()
+    assert recording.unsupported == ("a request body of over 16 MB",)
+    with pytest.raises(playhead.Divergence):
+        playhead.replay(recording).run(shop())
+
+
+def test_a_request_that_holds_too_much_before_its_first_call_has_a_gap(monkeypatch):
+    monkeypatch.setattr(request_runs, "_MAX_HELD_BYTES", 20_000)
+    app = shop(lambda plan: sum(price_of(plan) for _ in range(50)))
+    assert get(app, "/tin?loud") == "TIN COSTS 250"
+    (recording,) = stored()
+    assert "before its first model call" in recording.gaps[0]
+
+
+def test_an_agent_outside_any_request_is_a_run_of_its_own():
+    playhead.agent(lambda: shout("warm"), name="warm_up")()
+    get(shop(), "/gold?loud")
+    playhead.agent(lambda: shout(f"for {price_of('tin')}"), name="nightly")()
+    warm_up, request, nightly = stored()
+    assert kinds(nightly) == ["agent", "db", "tool"]
+    assert warm_up.id in [run.id for run in request.startup_runs]
+    assert "FOR 5" not in text_of(request)
+
+
+def test_a_task_that_never_ends_holds_its_run_only_for_a_while(monkeypatch):
+    monkeypatch.setattr(request_runs, "BACKGROUND_SECONDS", 0.2)
+    tasks = []
+
+    async def answer(request):
+        tasks.append(asyncio.create_task(asyncio.Event().wait()))
+        return PlainTextResponse(shout("hello"))
+
+    async def serve():
+        transport = httpx.ASGITransport(Starlette(routes=[Route("/", answer)]))
+        async with httpx.AsyncClient(transport=transport, base_url="http://shop") as client:
+            assert (await client.get("/")).text == "HELLO"
+        while not await asyncio.to_thread(run_ids):
+            await asyncio.sleep(0.05)
+
+    asyncio.run(serve())
+    (recording,) = stored()
+    replay = playhead.replay(recording)
+    assert replay.run(Starlette(routes=[Route("/", answer)]))["body"] == "HELLO"
+    assert replay.report.proven
+
+
+def test_a_request_that_is_killed_replays_as_far_as_it_got():
+    program = """
+        import os, signal, flask, playhead
+
+        app, GREETING = flask.Flask(__name__), os.environ["GREETING"]
+        die = playhead.tool(lambda text: os.kill(os.getpid(), signal.SIGKILL), name="die")
+        app.post("/")(lambda: die(GREETING + flask.request.json["name"]))
+
+        if __name__ == "__main__":
+            app.test_client().post("/", json={"name": "Ada"})
+    """
+    command = "-m", "playhead", "record", "--per-request", "--", PYTHON, write("web.py", program)
+    assert python(*command, env={"GREETING": "Hi, "}).returncode == 137
+    report = cli_json("replay", "last", status=1)
+    assert "incomplete run stopped at tool:die#1" in report["divergence"]["message"]
