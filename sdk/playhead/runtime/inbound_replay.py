@@ -103,7 +103,7 @@ def hand_over(replayer: Replayer, app: Callable[..., Any]) -> Any:
     replay = pkgutil.resolve_name(DRIVERS[protocol])
     given = state.variables.with_secrets(root.input_data, state.run.redactor)
     served = replace_fields(root, input_data=given)
-    recorded = InboundReplay((served, *state.recording.nodes[1:]), begin, state.run_end())
+    recorded = InboundReplay((served, *state.recording.nodes[1:]), begin, _run_end(state))
     try:
         return replay(app, recorded)
     except CannotHandOverError as error:
