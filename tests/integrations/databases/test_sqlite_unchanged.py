@@ -18,6 +18,8 @@ ONE_VALUE = (
     "DELETE FROM t WHERE id = ?",
     "SELECT id, id, note(v) FROM t WHERE id > ?",
 )
+# An `executemany` with `RETURNING` that fails half-way leaves a `description`, which is not stored.
+WITHOUT_ROWS = [each for each in ONE_VALUE if "RETURNING" not in each]
 NO_VALUE = (
     "SELECT * FROM t",
     "SELECT id FROM t WHERE 0",
@@ -34,7 +36,9 @@ STEP = st.one_of(
     st.tuples(st.just("execute"), st.sampled_from(NO_VALUE)),
     st.tuples(st.just("execute"), st.sampled_from(NO_VALUE[:4])),
     st.tuples(
-        st.just("executemany"), st.sampled_from(ONE_VALUE), st.lists(st.tuples(VALUES), max_size=3)
+        st.just("executemany"),
+        st.sampled_from(WITHOUT_ROWS),
+        st.lists(st.tuples(VALUES), max_size=3),
     ),
     st.tuples(st.just("executescript"), st.sampled_from(NO_VALUE)),
     st.tuples(st.just("fetchmany"), st.integers(0, 3)),

@@ -14,6 +14,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import inf
 from typing import Any
 
 from playhead.boundary import seam, waits
@@ -76,7 +77,8 @@ class Reading:
             raise
         waits.wait_turn(node, node.turn(CallEvent.END))
         converters, self._size = rows.converters_of(cursor) or self._answer.converters, 0
-        self._answer = Answer(cursor.description, converters, [], -1, cursor.lastrowid, True)
+        counts = cursor.rowcount, cursor.lastrowid
+        self._answer = Answer(cursor.description, converters, [], *counts, True)
         self._node = node
         self._collect(cursor, fetched)
         if self._node is not None:
@@ -85,22 +87,22 @@ class Reading:
         return False
 
     def _collect(self, cursor: sqlite3.Cursor, fetched: list[Row]) -> None:
-        description, converters, collected, _, lastrowid, _ = self._answer
+        answer = self._answer
         if fetched:
-            collected.extend(fetched)
+            answer.rows += fetched
             self._size += rows.size_of(fetched)
-        has_more = internals.has_rows(cursor)
-        self._answer = Answer(
-            description, converters, collected, cursor.rowcount, lastrowid, has_more
+        answer.has_more, self.is_recorded = (
+            internals.has_rows(cursor),
+            self._size <= MAX_RESULT_BYTES,
         )
-        self.is_recorded = self._size <= MAX_RESULT_BYTES
-        if not (has_more and self.is_recorded):
+        if not (answer.has_more and self.is_recorded):
+            answer.rowcount = cursor.rowcount
             self.end_node()
 
     def end_node(self) -> None:
         if (node := self._node) is not None:
             answer, self._node, node.at_run_end = self._answer, None, None
-            self._answer = answer._replace(rows=[])
+            self._answer = Answer(None, answer.converters, [], -1, None, answer.has_more)
             node.returned(QueryResult(self._size, partial(rows.to_stored, answer)))
 
     def fetch(self, cursor: sqlite3.Cursor, limit: int | None) -> list[Any]:
@@ -113,10 +115,11 @@ class Reading:
             if not (waiting or self._refill(cursor, limit and limit - len(made))):
                 break
             converters = self._answer.converters if self.is_served else ()
-            factory = CURSOR.row_factory.__get__(cursor)
-            if limit is None and factory is None and not converters:
-                made.extend(waiting)
+            factory = rows.row_factory_of(cursor)
+            if factory is None and not converters and len(made) + len(waiting) <= (limit or inf):
+                made += waiting
                 waiting.clear()
+                continue
             for _ in range(min(len(waiting), limit - len(made)) if limit else len(waiting)):
                 row = waiting.popleft()
                 row = rows.convert(row, converters) if converters else row
@@ -159,7 +162,7 @@ class Reading:
                 raise sqlite3.OperationalError(_NOT_RECORDED)
             return []
         if self._node is None and (converters := rows.converters_of(cursor)):
-            self._answer = self._answer._replace(converters=converters)
+            self._answer.converters = converters
         fetched, converted = rows.read(cursor, self._answer.converters, limit)
         self._waiting.extend(converted)
         return fetched

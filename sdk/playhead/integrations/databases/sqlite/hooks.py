@@ -16,6 +16,8 @@ from playhead.integrations.databases.sqlite.cursors import Reading, readings
 from playhead.integrations.databases.sqlite.internals import CONNECTION, CURSOR
 from playhead.integrations.databases.sqlite.selection import is_connection_setting, is_recorded
 
+_next_row = CURSOR.__next__
+
 
 def install(patches: Patches, _: ModuleType) -> None:
     internals.self_test()
@@ -93,8 +95,10 @@ def _reading(cursor: sqlite3.Cursor) -> Reading | None:
 
 
 def _next(cursor: sqlite3.Cursor, /) -> Any:
+    if id(cursor) not in readings and active_node() is None:  # Inlined, as it runs for each row.
+        return _next_row(cursor)
     if (reading := _reading(cursor)) is None:
-        return CURSOR.__next__(cursor)
+        return _next_row(cursor)
     for row in reading.fetch(cursor, 1):
         return row
     raise StopIteration

@@ -95,12 +95,12 @@ def has_rows(cursor: _sqlite3.Cursor) -> bool:
 
 
 def converters_of(cursor: _sqlite3.Cursor) -> list[Any]:
-    """Return the driver's own list of each column's converter, for a cursor that `has_rows`.
+    """Return the driver's own list of each column's converter.
 
-    It is empty without `detect_types`.
+    It is empty without `detect_types`, or unless the cursor `has_rows`.
     """
-    *_, converters, _, _, _ = gc.get_referents(cursor)  # Then lastrowid, row_factory, statement.
-    return converters if type(converters) is list else []
+    held = gc.get_referents(cursor)  # After the list come lastrowid, row_factory and statement.
+    return held[-4] if type(held[-1]).__name__ == "Statement" and type(held[-4]) is list else []
 
 
 def scratch_connection() -> contextlib.closing[_sqlite3.Connection]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import marshal
 import sqlite3
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from playhead.integrations.databases.queries import as_stored, from_stored
 from playhead.integrations.databases.sqlite import internals
@@ -16,9 +17,12 @@ from playhead.integrations.databases.sqlite.internals import CURSOR
 Row = tuple[Any, ...]
 """A row as SQLite gives it. A column that has a converter holds the bytes that this will get."""
 
+row_factory_of = CURSOR.row_factory.__get__
 
-class Answer(NamedTuple):
-    """The rows that a node read, and the state in which it left the cursor."""
+
+@dataclass(slots=True)
+class Answer:
+    """The rows that a node has read so far, and the state in which it left the cursor."""
 
     description: Sequence[Sequence[Any]] | None
     converters: Sequence[Any]
@@ -30,7 +34,7 @@ class Answer(NamedTuple):
 
 
 def converters_of(cursor: sqlite3.Cursor) -> list[Any]:
-    found = internals.converters_of(cursor) if internals.has_rows(cursor) else []
+    found = internals.converters_of(cursor)
     return list(found) if any(found) else []
 
 
@@ -38,13 +42,16 @@ def read(
     cursor: sqlite3.Cursor, converters: Sequence[Any], limit: int | None
 ) -> tuple[list[Row], list[Row]]:
     """Fetch at most `limit` rows from the driver. Return them without and with conversion."""
-    factory = CURSOR.row_factory.__get__(cursor)
-    in_use = internals.converters_of(cursor) if converters and internals.has_rows(cursor) else []
+    factory = row_factory_of(cursor)
+    if factory is None and not converters:
+        rows: list[Row] = CURSOR.fetchmany(cursor, limit) if limit else CURSOR.fetchall(cursor)
+        return rows, rows
+    in_use = internals.converters_of(cursor) if converters else []
     if in_use:
         in_use[:] = [each and partial(_with_original, each) for each in converters]
     CURSOR.row_factory.__set__(cursor, None)
     try:
-        rows: list[Row] = CURSOR.fetchmany(cursor, limit) if limit else CURSOR.fetchall(cursor)
+        rows = CURSOR.fetchmany(cursor, limit) if limit else CURSOR.fetchall(cursor)
     finally:
         CURSOR.row_factory.__set__(cursor, factory)
         if in_use:
