@@ -326,6 +326,24 @@ def test_an_override_is_parsed_by_the_client(url, admin):
         assert (admin.get("a"), admin.hgetall("h")) == (b"new", {b"f": b"v"})
 
 
+def test_faults_give_the_clients_own_errors_and_empty_replies(url, admin):
+    admin.rpush("history", "a"), admin.set("name", "Ann")
+
+    def program():
+        try:
+            return admin.pipeline().lrange("history", 0, -1).get("name").execute()
+        except redis.RedisError as error:
+            return type(error)
+
+    recorded(program)
+
+    outcomes = {"empty": [[], None], "timeout": redis.TimeoutError}
+    for fault, expected in (outcomes | {"connection_lost": redis.ConnectionError}).items():
+        with playhead.replay("last", faults=[f"{fault}@db#1"]):
+            outcome = program()
+        assert outcome == expected
+
+
 @pytest.mark.parametrize("use", ["subscribe", "poll", "monitor"])
 def test_pub_sub_and_monitor_work_but_are_listed_and_refused(url, running, admin, use):
     with admin.pubsub() as earlier:

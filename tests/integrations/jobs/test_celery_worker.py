@@ -116,6 +116,55 @@ def test_each_attempt_of_a_task_is_a_run_that_replays(environment, broker, optio
     assert "no Celery application" in cli("replay", first.id, "--app", "model:ask", status=2).stderr
 
 
+CANVAS = """
+import os
+from celery import Celery, Task
+from model import ask
+
+class Apologetic(Task):
+    def __call__(self, *args, **kwargs):
+        return self.run(*args, **kwargs)
+
+    def on_failure(self, *_):
+        ask("Say sorry.")
+
+app = Celery(broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"], task_cls=Apologetic)
+
+@app.task(autoretry_for=(KeyError,), retry_backoff=2, max_retries=1)
+def flaky(api_key):
+    raise KeyError(ask("Try."))
+
+@app.task
+def part(given):
+    return ask(f"Sum up {given}.")
+"""
+SEND_CANVAS = """
+import celery, playhead, tasks
+playhead.init()
+with playhead.run("request", tags={"user": "u7"}):
+    tasks.flaky.delay(api_key="planted-0123456789").get(100, propagate=False)
+    celery.chord([tasks.part.s(1)])(tasks.part.s()).get(100)
+"""
+
+
+@pytest.mark.slow
+def test_a_chord_a_retry_with_jitter_and_a_failure_handler_keep_the_tags_and_replay(environment):
+    write("model.py", ASK), write("tasks.py", CANVAS)
+
+    with worker("tasks", environment):
+        assert python("-c", SEND_CANVAS, env=environment).returncode == 0
+
+    runs = job_runs()
+    assert [(run.name, len(run.nodes)) for run in runs] == [
+        *[("tasks.flaky", 3)] * 2,
+        *[("tasks.part", 2)] * 2,
+    ]
+    for run in runs:
+        assert run.tags == {"user": "u7"}
+        assert "planted" not in all_text(run)
+        assert_replays(run)
+
+
 SETTINGS = """
 import os
 SECRET_KEY, INSTALLED_APPS = "unused", ["django.contrib.contenttypes", "shop"]

@@ -35,7 +35,7 @@ def install(patches: Patches, rq: ModuleType) -> None:
     patches.around(worker, "work")(_work)
     find_by_key = vars(worker)["find_by_key"].__func__
     patches.replace(worker, "find_by_key", classmethod(partial(_find_worker, find_by_key)))
-    patches.around(worker, "_set_ip_address")(_outside_the_start_up)
+    patches.around(worker, "__init__")(_outside_the_start_up)
     patches.around(worker, "perform_job")(_perform_job)
     patches.when_imported("rq.cli.workers", partial(_install_for_command, patches))
 
