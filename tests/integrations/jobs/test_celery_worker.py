@@ -81,11 +81,12 @@ def worker(app, environment, *options):
 @pytest.mark.parametrize(
     "options",
     [
-        ["--pool", "prefork", "--max-tasks-per-child", "2"],
+        ["--pool", "prefork"],
+        pytest.param(["--pool", "prefork", "--max-tasks-per-child", "2"], marks=pytest.mark.slow),
         pytest.param(["--pool", "solo"], marks=pytest.mark.slow),
         pytest.param(["--pool", "threads"], marks=pytest.mark.slow),
     ],
-    ids=lambda options: options[1],
+    ids=["prefork", "recycled", "solo", "threads"],
 )
 def test_each_attempt_of_a_task_is_a_run_that_replays(environment, broker, options):
     write("model.py", ASK), write("tasks.py", TASKS)

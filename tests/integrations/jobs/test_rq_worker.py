@@ -61,7 +61,8 @@ def work(environment, *options, flags=("--per-request",)):
 
 
 @pytest.mark.parametrize(
-    "kind", ["Worker", "SpawnWorker", pytest.param("SimpleWorker", marks=pytest.mark.slow)]
+    "kind",
+    ["Worker", *(pytest.param(x, marks=pytest.mark.slow) for x in ("SimpleWorker", "SpawnWorker"))],
 )
 def test_a_job_is_a_run_with_its_senders_link_and_tags(queue, environment, broker, log, kind):
     queue.enqueue("tasks.count", "another user's words")

@@ -13,7 +13,7 @@ from playhead.envelope.statements import row_keys as row_keys
 
 def call_for(query: Query) -> Call:
     """Describe a query to the boundary. End its node with a `QueryResult`, or with the error."""
-    return Call("db", query.system, query, rebuild=_require_whole)
+    return Call("db", query.system, query, rebuild=require_whole)
 
 
 def is_replay(scope: Scope | None) -> bool:
@@ -23,7 +23,8 @@ def is_replay(scope: Scope | None) -> bool:
     return scope is not None and scope.offline and scope.format > 1
 
 
-def _require_whole(stored: Any) -> Any:
+def require_whole(stored: Any) -> Any:
+    """Return a stored result, or raise if it was too large to store."""
     if isinstance(stored, dict) and OMITTED in stored:
         raise ValueError(f"The result was over {MAX_RESULT_BYTES >> 20} MB, and was not stored.")
     return stored

@@ -9,15 +9,13 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 from playhead.boundary import seam
 from playhead.boundary.database import Query, QueryResult
 from playhead.boundary.http import TransportFailure
 from playhead.boundary.scope import NULL_SCOPE, Call, MutedScope, active_scope, inside
-from playhead.integrations.databases.queries import call_for
+from playhead.integrations.databases.queries import require_whole
 from playhead.integrations.databases.redis import stored
 from playhead.integrations.databases.redis.stored import Command
 
@@ -157,12 +155,12 @@ class Exchange:
         statement = self._batch or stored.verb_of(self._commands[0])
         if not self._raises:
             statement += " (errors are returned)"
-        call = call_for(Query("redis", statement, self._read_parameters, _failure))
-        return replace(call, rebuild=partial(self._check_protocol, call.rebuild))
+        query = Query("redis", statement, self._read_parameters, _failure)
+        return Call("db", "redis", query, rebuild=self._check_protocol)
 
-    def _check_protocol(self, rebuild: Any, output: Any) -> Any:
+    def _check_protocol(self, output: Any) -> Any:
         """Refuse a reply in the other protocol's shapes, which the client would misread."""
-        output, now = rebuild(output), _protocol_of(self._client)
+        output, now = require_whole(output), _protocol_of(self._client)
         if (recorded := output.get("protocol", now)) != now:
             raise ValueError(f"The client spoke RESP{recorded}, and now speaks RESP{now}.")
         return output

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import MutedScope, Scope, active_scope, current
+from playhead.boundary.scope import Scope, active_scope, current
 from playhead.boundary.system.connections import report_connection
 from playhead.integrations.databases.redis.exchange import (
     AsyncTappedConnection,
@@ -70,9 +70,10 @@ def _around_coroutine(patches: Patches, owner: type, name: str, hook: Callable[.
 
 def _run_scope() -> Scope | None:
     """Return the current scope if commands become nodes in it, or are refused."""
-    scope = active_scope()
-    is_in_run = scope is not None and (scope.offline or scope.node is not None)
-    return scope if is_in_run and scope and scope.format > 1 else None
+    scope = current.get() or active_scope()
+    if scope is None or not scope.listening:
+        return None
+    return scope if (scope.offline or scope.node is not None) and scope.format > 1 else None
 
 
 def _is_replaying() -> bool:
@@ -94,28 +95,24 @@ def _tap(wrap: type[TappedConnection]) -> Callable[..., Any]:
 def _command(original: Any, client: Any, /, *command: Any, **options: Any) -> Any:
     if _run_scope() is None or not command:
         return original(client, *command, **options)
-    with _ending_a_lost_watch(client):
+    try:
         return Exchange(client, [command]).run(
             lambda: original(client, *command, **options),
             lambda served: client.parse_response(served, command[0], **options),
         )
+    except sys.modules["redis.exceptions"].WatchError:
+        client.watching = False  # redis-py does this before it raises one, and a stub does not.
+        raise
 
 
 async def _command_async(original: Any, client: Any, /, *command: Any, **options: Any) -> Any:
     if _run_scope() is None or not command:
         return await original(client, *command, **options)
-    with _ending_a_lost_watch(client):
+    try:
         return await Exchange(client, [command]).run_async(
             lambda: original(client, *command, **options),
             lambda served: client.parse_response(served, command[0], **options),
         )
-
-
-@contextmanager
-def _ending_a_lost_watch(client: Any) -> Iterator[None]:
-    """Stop watching when a stub raises `WatchError`, as redis-py does when it raises one."""
-    try:
-        yield
     except sys.modules["redis.exceptions"].WatchError:
         client.watching = False
         raise
@@ -243,8 +240,8 @@ async def _can_read_async(original: Any, connection: Any, /, *args: Any, **kwarg
 
 def _report(user: Any) -> bool:
     """List or refuse the use of a connection or a `PubSub` in a run. Return False outside one."""
-    scope = active_scope()
-    if scope is None or isinstance(scope, MutedScope):
+    scope = current.get() or active_scope()
+    if scope is None or not scope.listening:
         return False
     if not (scope.offline or scope.private or scope.node is not None):
         return False
