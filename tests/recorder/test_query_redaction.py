@@ -107,6 +107,9 @@ def test_a_password_hash_is_found_anywhere_by_its_shape(hashed):
         ("SELECT 1 FROM u WHERE token = ANY($2) LIMIT $1", ["a", ["b"]], ["a", ["*"]]),
         ("SELECT '?', 1 /* ? */ FROM u WHERE n = ? AND ? = u.token", list("ab"), list("a*")),
         ('SELECT 1 FROM api_keys k WHERE k."key" = ? AND n = ?', list("ab"), list("*b")),
+        ("UPDATE u SET password=$1::text, api_key=$2 WHERE n=$3", list("abc"), list("**c")),
+        ("UPDATE u SET password=?, n=? WHERE secret = ?", list("abc"), list("*b*")),
+        ("UPDATE u SET password=:p, secret=%(s)s", {"p": "a", "s": "b"}, {"p": "*", "s": "*"}),
         ("SELECT token FROM u WHERE key = ? AND token_count = ?", list("ab"), list("ab")),
     ],
 )

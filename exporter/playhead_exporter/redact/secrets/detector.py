@@ -34,6 +34,9 @@ _CUE = Pattern(
         for first, cues in groupby(sorted(set(map(str.lower, _CUES))), key=lambda cue: cue[0])
     )
 )
+# In a statement, `password=$1` holds no password.
+_SQL = Pattern(r"\s*(?:select|insert|update|delete|with)\s")
+_SQL_PARAMETER = Pattern(r"(?:[$?]\d{0,5}|%s|%|[:@][a-z_]\w*)(?:::\w+)?")
 # In longer text, searching for a cue takes more time than it saves.
 _MAX_QUICK_CHECK = 100
 
@@ -93,7 +96,10 @@ class SecretDetector:
             yield self._removed(text, original(start), original(end), Secrecy.ALWAYS)
         # Unlike str.lower(), this keeps every position.
         lower = shortened.encode("ascii", "replace").lower().decode("ascii")
+        is_sql = not self._is_first and _SQL.re.match(lower)
         for start, end, secrecy in find_assignments(shortened, lower):
+            if is_sql and _SQL_PARAMETER.re.fullmatch(lower, start, end):
+                continue
             yield self._removed(text, original(start), original(end), secrecy)
         if not self._is_first:
             for start, end in (
