@@ -38,7 +38,7 @@ def _framework(switch: str, module: str) -> Hook:
 
 def _libpq(module: str, installer: str) -> Hook:
     switch = "psycopg2" if module.startswith("psycopg2") else "psycopg"
-    return Hook(switch, module, f".integrations.databases.postgres.libpq.{installer}", guards=True)
+    return Hook(switch, module, f".integrations.databases.postgres.libpq.{installer}")
 
 
 FRAMEWORKS = (
@@ -53,7 +53,7 @@ FRAMEWORKS = (
 )
 
 # The modules that have a row in `integrations/drivers/table.py`.
-DRIVERS_IN_FORMAT_1 = ("psycopg", "psycopg_pool", "psycopg2")
+RECORDED_DRIVERS = ("psycopg", "psycopg_pool", "psycopg2")
 DRIVERS = (
     *("MySQLdb._mysql", "pyodbc", "pymssql"),
     *("oracledb", "cx_Oracle", "confluent_kafka", "zmq", "pycurl", "curl_cffi", "primp"),
@@ -178,7 +178,7 @@ BUILT_IN = (
     _libpq("psycopg_pool", "psycopg_pools:install"),
     _libpq("psycopg2", "psycopg2_hooks:install"),
     _libpq("psycopg2.pool", "psycopg2_connections:install_for_pools"),
-    *(_replay_guard(each, ".integrations.drivers.table:install") for each in DRIVERS_IN_FORMAT_1),
+    *(_replay_guard(each, ".integrations.drivers.table:install") for each in RECORDED_DRIVERS),
     Hook("redis", "redis", ".integrations.databases.redis.hooks:install"),
     Hook("redis", "redis.asyncio", ".integrations.databases.redis.hooks:install_for_asyncio"),
     *(Hook("servers", module, ".integrations.servers.frameworks:install") for module in SERVERS),

@@ -174,7 +174,7 @@ def test_a_hooked_function_can_still_be_pickled(log):
 
 
 def test_each_row_of_the_table_is_hooked():
-    assert {*hook_table.DRIVERS, *hook_table.DRIVERS_IN_FORMAT_1} == set(DRIVERS)
+    assert {*hook_table.DRIVERS, *hook_table.RECORDED_DRIVERS} == set(DRIVERS)
 
 
 def test_a_driver_that_does_not_fit_is_recorded_whole_but_not_replayed():

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from playhead.boundary.database import MAX_RESULT_BYTES, Query
-from playhead.boundary.scope import Call, GuardedScope, Scope
+from playhead.boundary.scope import Call, Scope
 from playhead.envelope.statements import OMITTED
 from playhead.envelope.statements import row_keys as row_keys
 
@@ -18,9 +18,7 @@ def call_for(query: Query) -> Call:
 
 def is_replay(scope: Scope | None) -> bool:
     """Return whether a scope, even a muted one, is in a replay of a recording that has queries."""
-    while isinstance(scope, GuardedScope):
-        scope = scope.guarded
-    return scope is not None and scope.offline and scope.format > 1
+    return scope is not None and (replay := scope.replay) is not None and replay.format > 1
 
 
 def require_whole(stored: Any) -> Any:

@@ -18,8 +18,10 @@ from playhead.boundary.call_checks import (
     check_method,
 )
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NULL_SCOPE, active_scope
+from playhead.boundary.scope import Scope, active_scope
 from playhead.integrations.drivers.targets import Locate, make_check
+
+_recorded: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,6 @@ class GuardedCalls:
     """Returns a call's hosts or files. `of_connection` and `of_cursor` need a `cache=True` row."""
     cache: bool = False
     """Whether to store the hosts, because the new connection cannot report its own address."""
-    format_1_only: bool = False
-    """Whether to guard them only in the replay of a recording that has no `db` nodes."""
 
 
 def guard_calls(
@@ -49,7 +49,7 @@ def guard_calls(
     """Make each call in `exits` report its hosts and files first. `client` names the driver."""
     for each in exits:
         check = make_check(client, each.locate, cache=each.cache)
-        check = _in_format_1(check) if each.format_1_only else check
+        check = _unless_recorded(client, check)
         for owner in [attrgetter(path)(module) for path in each.owners.split()] or [module]:
             if isinstance(owner, type):
                 for name in _matching(owner, each.names):
@@ -63,12 +63,23 @@ def guard_calls(
                     check_function(patches, value, check)
 
 
-def _in_format_1(check: Check) -> Check:
+def stand_down(patches: Patches, client: str) -> None:
+    """Stop guarding a driver whose calls are nodes, except in the replay of a format 1 run."""
+    _recorded.add(client)
+    patches.on_undo(lambda: _recorded.discard(client))
+
+
+def _unless_recorded(client: str, check: Check) -> Check:
     def if_needed(call: CallArguments) -> OnResult | None:
-        replay = (active_scope() or NULL_SCOPE).replay
-        return check(call) if replay is not None and replay.format == 1 else None
+        is_recorded = client in _recorded and not is_format_1(active_scope())
+        return None if is_recorded else check(call)
 
     return if_needed
+
+
+def is_format_1(scope: Scope | None) -> bool:
+    """Return whether a scope, even a muted one, replays a recording that has no `db` nodes."""
+    return scope is not None and (replay := scope.replay) is not None and replay.format == 1
 
 
 def _matching(owner: Any, names: str) -> Iterable[str]:

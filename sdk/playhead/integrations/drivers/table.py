@@ -17,26 +17,25 @@ from playhead.integrations.drivers.targets import of_connection, of_cursor, path
 
 _HTTP_METHODS = "get head options delete post put patch"
 _DUCKDB_SQL = "execute executemany sql query from_query"
-# In later formats, `integrations/databases/` records and serves these calls.
-_InFormat1 = partial(GuardedCalls, format_1_only=True)
 _ORACLE_CURSOR = GuardedCalls(
     "Cursor", "execute executemany callproc callfunc", lambda call: oracle(call.self.connection.dsn)
 )
 
 DRIVERS: dict[str, tuple[GuardedCalls, ...]] = {
+    # These three are guarded only for format 1, or if their hook in `databases/` is disabled.
     "psycopg": (
         # Programs hold on to the bound method `psycopg.connect`, so hook its first inner step.
-        _InFormat1(
+        GuardedCalls(
             "Connection AsyncConnection",
             "_get_connection_params",
             lambda call: servers.psycopg(call.get(1, "conninfo"), call.kwargs),
         ),
-        _InFormat1("Connection AsyncConnection", "wait cancel*", postgres_connection),
+        GuardedCalls("Connection AsyncConnection", "wait cancel*", postgres_connection),
     ),
     # A pool connects in worker threads, which may have started before the replay.
     "psycopg_pool": (
-        _InFormat1("ConnectionPool AsyncConnectionPool", "getconn", servers.psycopg_pool),
-        _InFormat1(
+        GuardedCalls("ConnectionPool AsyncConnectionPool", "getconn", servers.psycopg_pool),
+        GuardedCalls(
             "ConnectionPool AsyncConnectionPool",
             "_open",
             lambda call: (
@@ -45,15 +44,15 @@ DRIVERS: dict[str, tuple[GuardedCalls, ...]] = {
         ),
     ),
     "psycopg2": (
-        _InFormat1("", "_connect", servers.psycopg2),
-        _InFormat1(
+        GuardedCalls("", "_connect", servers.psycopg2),
+        GuardedCalls(
             "extensions.connection",
             "commit rollback reset cancel lobject tpc_*",
             postgres_connection,
         ),
-        _InFormat1("extensions.cursor", "execute executemany callproc copy_*", postgres_cursor),
+        GuardedCalls("extensions.cursor", "execute executemany callproc copy_*", postgres_cursor),
         # Only a named cursor leaves its rows on the server.
-        _InFormat1(
+        GuardedCalls(
             "extensions.cursor",
             "fetch* scroll",
             lambda call: postgres_cursor(call) if call.self.name else (),

@@ -11,8 +11,8 @@ from playhead.integrations.databases.postgres import results
 from playhead.integrations.databases.postgres.messages import ERROR_FIELDS
 from playhead.integrations.databases.postgres.results import Result
 
-DATE_SETTINGS = ("TimeZone", "DateStyle", "IntervalStyle")
-"""The server's settings by which a driver parses dates and times."""
+PARSING_SETTINGS = ("TimeZone", "DateStyle", "IntervalStyle", "client_encoding")
+"""The server's settings by which a driver parses values."""
 
 _DATE_TYPES = frozenset(
     {1082, 1114, 1115, 1182, 1184, 1185, 1186, 1187, *range(3908, 3914), 4533, 4534, 4535}

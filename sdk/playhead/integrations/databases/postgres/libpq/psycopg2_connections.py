@@ -7,6 +7,7 @@ import ctypes
 import functools
 import math
 import sys
+import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from types import ModuleType
@@ -41,6 +42,8 @@ class Psycopg2StandIn(StandIn):
     def __init__(self, options: Mapping[str, Any], settings: Mapping[str, str], *more: Any) -> None:
         super().__init__(options, settings, *more)
         self.codec = "utf-8"
+        self.sending = threading.RLock()
+        """Threads may share a connection, and each must get its own answer."""
 
     @property
     def encoding(self) -> str:
@@ -62,7 +65,7 @@ class Psycopg2StandIn(StandIn):
 
     def serving(self, connection: Any) -> contextlib.AbstractContextManager[object]:
         """Return a block in which whatever the connection sends goes to the responder."""
-        return contextlib.nullcontext()
+        return self.sending
 
 
 class _ForOlder(Psycopg2StandIn):
@@ -82,19 +85,19 @@ class _ForOlder(Psycopg2StandIn):
 
     @contextlib.contextmanager
     def serving(self, connection: Any) -> Iterator[None]:
-        pairs = list(zip(_state_of(connection), _state_of(self._twin), strict=True))
-
         def exchange() -> None:
             for own, twins in pairs:
                 own.value, twins.value = twins.value, own.value
 
-        exchange()
-        try:
-            yield
-        finally:
+        with self.sending:
+            pairs = list(zip(_state_of(connection), _state_of(self._twin), strict=True))
             exchange()
-            if self._twin.closed:
-                del _stand_ins[connection]
+            try:
+                yield
+            finally:
+                exchange()
+                if self._twin.closed:
+                    _stand_ins.pop(connection, None)
 
 
 def _state_of(connection: Any) -> list[Any]:
@@ -160,6 +163,7 @@ def outcome_of(cursor: Any, notices: Any = (), limit: float = math.inf) -> Outco
 
 
 def install(patches: Patches, psycopg2: ModuleType) -> None:
+    _libpq()  # If this raises, the hook is reported as incompatible.
     original = psycopg2._connect
 
     def connect(dsn: str, connection_factory: Any = None, **options: Any) -> Any:

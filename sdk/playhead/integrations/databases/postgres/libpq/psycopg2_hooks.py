@@ -29,6 +29,7 @@ from playhead.integrations.databases.postgres.libpq.psycopg2_connections import 
 from playhead.integrations.databases.postgres.libpq.psycopg2_parameters import snapshot
 from playhead.integrations.databases.postgres.libpq.statements import SYSTEM, Outcome, Statement
 from playhead.integrations.databases.postgres.results import Result
+from playhead.integrations.drivers.guarded_calls import stand_down
 
 _IN_TRANSACTION = 2
 _originals: dict[str, Any] = {}
@@ -49,10 +50,12 @@ def install(patches: Patches, psycopg2: ModuleType) -> None:
         (connection, "commit rollback", _end_transaction),
         (connection, "reset set_session set_isolation_level set_client_encoding", _configure),
         (connection, "lobject poll tpc_begin tpc_prepare tpc_commit tpc_rollback", _unsupported),
+        (connection, "get_transaction_status", _configure),
         (connection, "cancel", _cancel),
     ]:
         for name in names.split():
             type_dict.replace(patches, owner, name, _method(patches, vars(owner)[name], hook))
+    stand_down(patches, "psycopg2")
 
 
 def _method(patches: Patches, original: Any, hook: Callable[..., Any]) -> Any:
@@ -156,19 +159,20 @@ class _Recording:
 
 @contextlib.contextmanager
 def _serving(connection: Any, found: Psycopg2StandIn, statement: Statement) -> Iterator[None]:
-    answer = Answer()
+    given: list[Answer] = []
     if not responder.NEEDS_NO_ANSWER.match(statement.query.statement):
         stand_in.run(found.start(statement))
         if found.is_live(statement):
             _begin_if_due(connection, found)
-        found.responder.answers.append(answer := stand_in.run(found.answer(statement)))
-    try:
-        with found.serving(connection):
+        given.append(stand_in.run(found.answer(statement)))
+    with found.serving(connection):
+        found.responder.answers.extend(given)
+        try:
             yield
-    except driver().Error as built:
-        raise answers.as_recorded(built, answer.error) from None
-    finally:
-        found.responder.answers.clear()
+        except driver().Error as built:
+            raise answers.as_recorded(built, given[0].error if given else None) from None
+        finally:
+            found.responder.answers.clear()
 
 
 def _begin_if_due(connection: Any, found: Psycopg2StandIn) -> None:

@@ -43,13 +43,15 @@ def snapshot(
     def read(value: Any) -> Any:
         return read_literal(value.sql, encoding) if type(value) is _Literal else value
 
-    if not given or "%" not in statement:
+    if given is None or "%" not in statement:
         return given, list
     if "%(" in statement and (names := _names_in(statement)):
         named = {name: fixed(given[name]) for name in names}
         return named, lambda: {name: read(value) for name, value in named.items()}
+    if len(given) == 0:
+        return given, list
     listed = [fixed(given[index]) for index in range(len(given))]
-    return listed, lambda: list(map(read, listed))
+    return tuple(listed) if isinstance(given, tuple) else listed, lambda: list(map(read, listed))
 
 
 @functools.lru_cache(maxsize=64)

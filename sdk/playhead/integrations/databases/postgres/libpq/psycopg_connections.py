@@ -20,7 +20,7 @@ from playhead.integrations.databases.postgres.libpq.statements import Outcome, S
 
 _BAD, _ACTIVE, _FATAL_ERROR = 1, 1, 7
 _STATUS = {2: b"T", 3: b"E"}
-_DATE_SETTINGS = tuple(name.encode() for name in answers.DATE_SETTINGS)
+_PARSING_SETTINGS = tuple(name.encode() for name in answers.PARSING_SETTINGS)
 _RECORDED, _STAND_IN = "_playhead_recorded", "_playhead_stand_in"
 
 _connecting: dict[tuple[bytes, bytes], PsycopgStandIn] = {}
@@ -127,10 +127,10 @@ def _libpq() -> Any:
 def outcome_of(pgconn: Any, results: Sequence[Any], notices: Sequence[Any] = ()) -> Outcome:
     """Return the outcome of `PGresult` objects, which never change."""
     encoding, size = encoding_of(pgconn), _libpq().PQresultMemorySize
-    settings = [pgconn.parameter_status(name) for name in _DATE_SETTINGS]
+    settings = [pgconn.parameter_status(name) for name in _PARSING_SETTINGS]
 
     def read() -> Answer:
-        named = zip(answers.DATE_SETTINGS, settings, strict=True)
+        named = zip(answers.PARSING_SETTINGS, settings, strict=True)
         copied = [native.read_result(each, encoding) for each in results]
         return Answer(copied, encoding, {k: v.decode() for k, v in named if v}, notices)
 
@@ -196,6 +196,7 @@ def _stand_in_for_use(connection: Any) -> PsycopgStandIn | None:
 
 def install(patches: Patches, psycopg: ModuleType) -> None:
     sync, asynchronous = psycopg.Connection, psycopg.AsyncConnection
+    _libpq()  # If this raises, the hook is reported as incompatible.
     bound = psycopg.connect
     _around_class_method(patches, sync, "connect", _connect)
     patches.rebind({id(bound): sync.connect}, lambda name: True)
@@ -230,9 +231,9 @@ def install_for_replay(patches: Patches, psycopg: ModuleType) -> None:
         return owner._conn.pgconn
 
     patches.replace(base, "pgconn", property(_pgconn, keep))
-    for owner in (psycopg._pipeline_base.BasePipeline, psycopg.transaction.BaseTransaction):
+    for owner in (psycopg.Pipeline.__base__, psycopg.Transaction.__base__):
         patches.replace(owner, "pgconn", property(of_connection, keep))
-    cursor = psycopg._cursor_base.BaseCursor
+    cursor = psycopg.Cursor.__base__
     patches.replace(cursor, "_pgconn", property(of_connection, vars(cursor)["_pgconn"].__set__))
 
 

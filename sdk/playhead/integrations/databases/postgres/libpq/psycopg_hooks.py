@@ -30,12 +30,13 @@ from playhead.integrations.databases.postgres.libpq.psycopg_connections import (
 from playhead.integrations.databases.postgres.libpq.stand_in import Steps
 from playhead.integrations.databases.postgres.libpq.statements import SYSTEM, Outcome, Statement
 from playhead.integrations.databases.postgres.results import Result
+from playhead.integrations.drivers.guarded_calls import stand_down
 
 
 def install(patches: Patches, psycopg: ModuleType) -> None:
     connections.install(patches, psycopg)
     psycopg_pipelines.install(patches, psycopg)
-    cursor, named = psycopg._cursor_base.BaseCursor, psycopg._server_cursor_base.ServerCursorMixin
+    cursor, named = psycopg.Cursor.__base__, psycopg.ServerCursor.__bases__[0]
     patches.around(cursor, "_maybe_prepare_gen")(_execute)
     patches.around(cursor, "_check_results")(_check_results)
     patches.around(cursor, "_stream_send_gen")(_stream)
@@ -46,6 +47,7 @@ def install(patches: Patches, psycopg: ModuleType) -> None:
     patches.around(psycopg.BaseConnection, "_exec_command")(_command)
     for each in (psycopg.Connection, psycopg.AsyncConnection):
         patches.around(each, "_try_cancel")(_try_cancel)
+    stand_down(patches, "psycopg")
 
 
 def _is_watched(connection: Any) -> bool:
@@ -61,16 +63,17 @@ def _statement(connection: Any, converted: Any, result_format: int) -> Statement
     encoding = connections.encoding_of(connection.pgconn)
     sql, types, formats = converted.query, converted.types, converted.formats
     cells = [each if each is None else bytes(each) for each in converted.params or ()]
-    template = getattr(converted, "template", None) if cells else None
+    is_merged = isinstance(converted, driver().ClientCursor._query_cls)
+    template = getattr(converted, "template", None) if is_merged and cells else None
 
     def read_parameters() -> list[Any]:
-        if hasattr(type(converted), "template"):  # A `ClientCursor` merges them into the statement.
+        if is_merged:
             return [read_literal(each or b"", encoding) for each in cells]
         given = zip(types, map(bool, formats or ()), cells, strict=False)
         return [values.to_stored(*each, encoding) for each in given]
 
     def perform(real: Any) -> Outcome:
-        if template is None and (cells or result_format):
+        if not is_merged and (cells or result_format):
             real.send_query_params(sql, cells, types, formats, result_format)
         else:
             real.send_query(sql)

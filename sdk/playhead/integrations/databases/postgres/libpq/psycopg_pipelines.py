@@ -26,7 +26,7 @@ _FAILED = (7, 11)  # FATAL_ERROR and PIPELINE_ABORTED
 
 
 def install(patches: Patches, psycopg: ModuleType) -> None:
-    pipeline = psycopg._pipeline_base.BasePipeline
+    pipeline = psycopg.Pipeline.__base__
     for name in ("_sync_gen", "_exit_gen", "_fetch_gen"):
         patches.around(pipeline, name)(_ask_for_results)
     patches.around(pipeline, "_communicate_gen")(_communicate)

@@ -20,7 +20,7 @@ from playhead.integrations.databases.postgres.results import Result
 
 BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b[^;]*;?\s*\Z", re.I)
 ENDS = re.compile(
-    r"\s*(COMMIT|END|ABORT|ROLLBACK|PREPARE\s+TRANSACTION)\b(?![^;]*\b(TO|AND\s+CHAIN)\s?)", re.I
+    r"\s*(COMMIT|END|ABORT|ROLLBACK|PREPARE\s+TRANSACTION)\b(?![^;]*\b(TO|AND\s+CHAIN)\b)", re.I
 )
 NEEDS_NO_ANSWER = re.compile(rf"{BEGINS.pattern}|DEALLOCATE (ALL|_pg3_\d+)\Z", re.I)
 """The statements that are not nodes, since whether they are sent depends on the connection."""
@@ -151,9 +151,10 @@ class Responder:
 
     def _fail(self, error: Exception, encoding: str) -> bytes:
         self._is_skipping, self._is_lost = True, getattr(error, "connection_lost", False)
-        is_begun = self._status != b"I" or BEGINS.match(self._statement.partition(";")[0])
-        self._status = b"E" if is_begun and not ENDS.match(self._statement) else b"I"
         fields = getattr(error, "diagnostics", None)
+        if fields != {}:  # Otherwise the driver raised it by itself, and the server knew nothing.
+            is_begun = self._status != b"I" or BEGINS.match(self._statement.partition(";")[0])
+            self._status = b"E" if is_begun and not ENDS.match(self._statement) else b"I"
         if self._is_lost and not fields:
             return b""
         text = str(error).replace("\0", "")

@@ -23,6 +23,7 @@ from playhead.boundary.scope import (
 from playhead.integrations.databases.postgres.libpq import answers
 from playhead.integrations.databases.postgres.libpq.answers import Answer
 from playhead.integrations.databases.queries import call_for
+from playhead.integrations.drivers.guarded_calls import is_format_1
 
 SYSTEM = "postgresql"
 SETTINGS_VARIABLE = "$(postgresql settings)"
@@ -102,8 +103,7 @@ class Statement:
 def hooked_scope() -> Scope | None:
     """Return the current scope, unless it replays a recording from before queries were nodes."""
     scope = active_scope()
-    replay = scope and scope.replay
-    return None if replay is not None and replay.format == 1 else scope
+    return None if is_format_1(scope) else scope
 
 
 def current_replay() -> Scope | None:
