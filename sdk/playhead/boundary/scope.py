@@ -335,6 +335,10 @@ class Scope:
     def check_credentials(self, request: HttpRequest) -> None:
         """Raise if this request would send a redaction marker or a dummy value as a credential."""
 
+    def is_next_call(self, call: Call) -> bool:
+        """Return whether `call` is the recording's next HTTP exchange or query."""
+        return False
+
     def next_call_failed(self, call: Call) -> bool:
         """Return whether `call` is the recording's next HTTP exchange or query, and failed."""
         return False
@@ -386,11 +390,6 @@ class GuardedScope(Scope):
 
     def __init__(self, outer: Scope) -> None:
         self._outer = outer
-
-    @property
-    def guarded(self) -> Scope:
-        """The scope around this one, whose checks it keeps."""
-        return self._outer
 
     @property
     def files(self) -> FileHandler | None:

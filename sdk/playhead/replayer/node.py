@@ -156,12 +156,18 @@ class ReplayedNode(ReplayScope, OpenNode):
     def unsupported(self, what: str) -> None:
         """Ignore an unrecordable operation. A replay refuses or reports those elsewhere."""
 
+    def is_next_call(self, call: Call) -> bool:
+        return self._is_next(call, failed=False)
+
     def next_call_failed(self, call: Call) -> bool:
+        return self._is_next(call, failed=True)
+
+    def _is_next(self, call: Call, *, failed: bool) -> bool:
         if self.recorded is None:
             return False
         captured, index = self.state.capture(call, self), self.state.matching.index
         with self.run.lock:
-            return index.is_next_and_failed(self.recorded, captured, self.lane_path())
+            return index.is_next(self.recorded, captured, self.lane_path(), failed=failed)
 
     def recorded_result(self, call: Call) -> object:
         given = self.state.capture(call, self).data

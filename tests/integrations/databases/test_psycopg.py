@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import datetime
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import psycopg2
@@ -17,7 +18,7 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool, NullConnectionPool
 import playhead
 from tests.integrations.databases import shop as shops
 from tests.integrations.databases.shop import MANY_TYPES, attempt, queries
-from tests.support.programs import PYTHON, cli, write
+from tests.support.programs import PYTHON, cli, python, write
 from tests.support.replays import divergence, replayed
 
 ORDER = "insert into orders values (%s, %s)"
@@ -97,7 +98,7 @@ def test_transactions_savepoints_and_errors(shop):
     assert seen[:3] == ["Key (id)=(7) already exists.", 7, "INTRANS"]
     assert seen[4:] == ["INERROR", "ForeignKeyViolation", "IDLE"]
     assert queries()[2].error_text.startswith("psycopg.errors.UniqueViolation: duplicate key")
-    assert (queries()[-1].name, queries()[-1].state) == ("COMMIT", "raised")
+    assert [node.name for node in queries() if node.state == "raised"][-1] == "COMMIT"
 
 
 def test_several_statements_notices_and_prepared_statements(shop):
@@ -444,3 +445,50 @@ def test_a_fault_is_the_drivers_own_error(shop, driver, fault, expected):
     shop.record(program)
     with playhead.replay("last", faults=f"{fault}@db"):
         assert program(shop.nowhere) == expected
+
+
+@pytest.mark.parametrize("driver", [psycopg, psycopg2])
+def test_the_agent_ends_a_transaction_that_a_stubbed_tool_began(shop, driver):
+    def program(url):
+        @playhead.tool
+        def order(id, customer):
+            connection.cursor().execute(ORDER, (id, customer))
+
+        with contextlib.closing(driver.connect(url)) as connection:
+            order(1, 1)
+            if driver is psycopg:
+                with connection.transaction():
+                    email(connection)
+            connection.commit()
+            order(2, 99)
+            return attempt(connection.commit)[:3]
+
+    assert shop.alike(program)[0] == "ForeignKeyViolation"
+    assert shop.orders() == [1]
+
+
+@pytest.mark.parametrize("driver", [psycopg, psycopg2])
+def test_threads_that_share_a_connection_get_their_own_rows(shop, driver):
+    def program(url):
+        def echo(number):
+            cursor = connection.cursor()
+            cursor.execute("select %s", (number,))
+            return cursor.fetchone()[0]
+
+        with contextlib.closing(driver.connect(url)) as connection, ThreadPoolExecutor(4) as pool:
+            return list(pool.map(echo, range(12)))
+
+    assert shop.alike(program) == list(range(12))
+
+
+def test_a_disabled_hook_leaves_the_driver_guarded(shop):
+    source = f"""
+        import playhead, psycopg
+        playhead.init(disable=["psycopg"])
+        order = lambda: psycopg.connect({shop.url!r}, autocommit=True).execute("select 1")
+        with playhead.run("program"):
+            order()
+        with playhead.replay("last"):
+            order()
+    """
+    assert "network guard" in python(write("disabled.py", source)).stderr

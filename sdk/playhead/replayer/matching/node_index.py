@@ -96,10 +96,10 @@ class NodeIndex:
         found = [n for n in unused if n.kind == call.kind and without_pseudonyms(n.name) == name]
         return iter(sorted(found, key=lambda node: node.lane != lane))
 
-    def is_next_and_failed(self, parent: Node, call: CapturedCall, lane: str) -> bool:
-        """Whether the call equals this lane's next recorded exchange or query, which raised."""
+    def is_next(self, parent: Node, call: CapturedCall, lane: str, *, failed: bool) -> bool:
+        """Whether the call is this lane's next exchange or query and, with `failed`, raised."""
         match = self.find_equal(parent, call, lane)
-        if match is None or match.node.state != "raised":
+        if match is None or (failed and match.node.state != "raised"):
             return False
         own = (n for n in self.children(parent) if n.lane == lane and n.id not in self.used)
         alike = (n for n in own if (n.kind == "db" if call.kind == "db" else n.shape == "exchange"))

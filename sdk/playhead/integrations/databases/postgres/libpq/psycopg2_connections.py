@@ -19,7 +19,6 @@ from playhead.integrations.databases.postgres.libpq import native, stand_in, sta
 from playhead.integrations.databases.postgres.libpq.answers import Answer
 from playhead.integrations.databases.postgres.libpq.stand_in import StandIn
 from playhead.integrations.databases.postgres.libpq.statements import Outcome
-from playhead.integrations.databases.postgres.results import Result
 
 _STATUS = {2: b"T", 3: b"E"}
 _WORD = ctypes.sizeof(ctypes.c_void_p)
@@ -78,7 +77,7 @@ class _ForOlder(Psycopg2StandIn):
     def __init__(self, connection: Any, replay: Scope) -> None:
         options = {**connection.info.dsn_parameters, "password": connection.info.password}
         settings = statements.read_settings(connection.get_parameter_status)
-        super().__init__(options, settings, _STATUS.get(connection.get_transaction_status(), b"I"))
+        super().__init__(options, settings, _STATUS.get(connection.info.transaction_status, b"I"))
         self.replayer = weakref.ref(replay.owner)
         self._twin = _plain_connection(self.address)
         _int_member(self._twin, "status").value = connection.status
@@ -153,8 +152,7 @@ def outcome_of(cursor: Any, notices: Any = (), limit: float = math.inf) -> Outco
     """Copy the outcome of a cursor's last statement. Past `limit` bytes it cannot be read."""
     encoding = encoding_of(cursor.connection)
     if (address := cursor.pgresult_ptr) is None:
-        tag = cursor.statusmessage or ""
-        return Outcome(0, lambda: Answer([Result(None, [], tag)], encoding, {}, notices))
+        return statements.without_rows(cursor.statusmessage or "", notices)
     size = _libpq().PQresultMemorySize(address)
     copy = native.CopiedResult(_libpq(), address) if size <= limit else None
     return Outcome(

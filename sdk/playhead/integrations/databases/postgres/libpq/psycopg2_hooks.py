@@ -28,7 +28,6 @@ from playhead.integrations.databases.postgres.libpq.psycopg2_connections import 
 )
 from playhead.integrations.databases.postgres.libpq.psycopg2_parameters import snapshot
 from playhead.integrations.databases.postgres.libpq.statements import SYSTEM, Outcome, Statement
-from playhead.integrations.databases.postgres.results import Result
 from playhead.integrations.drivers.guarded_calls import stand_down
 
 _IN_TRANSACTION = 2
@@ -143,8 +142,7 @@ class _Recording:
             if self._cursor is not None:
                 statement.outcome = connections.outcome_of(self._cursor, notices, MAX_RESULT_BYTES)
             else:
-                result = Result(None, [], statement.query.statement)
-                statement.outcome = Outcome(0, lambda: Answer([result], notices=notices))
+                statement.outcome = statements.without_rows(statement.query.statement, notices)
         statement.end(error, connection_lost=bool(self._connection.closed))
 
     def _new_notices(self) -> list[dict[str, str]]:
@@ -165,6 +163,8 @@ def _serving(connection: Any, found: Psycopg2StandIn, statement: Statement) -> I
         if found.is_live(statement):
             _begin_if_due(connection, found)
         given.append(stand_in.run(found.answer(statement)))
+        if given[0].error and responder.ENDS.match(statement.query.statement):
+            _begin_if_due(connection, found)  # Or else the driver would send nothing.
     with found.serving(connection):
         found.responder.answers.extend(given)
         try:
@@ -176,7 +176,7 @@ def _serving(connection: Any, found: Psycopg2StandIn, statement: Statement) -> I
 
 
 def _begin_if_due(connection: Any, found: Psycopg2StandIn) -> None:
-    """Make the driver send its BEGIN now, since a real connection is about to need it."""
+    """Make the driver send its BEGIN now, and not with the next statement."""
     with found.serving(connection):
         _originals["execute"](driver().extensions.cursor(connection), "DEALLOCATE ALL")
 
@@ -271,12 +271,12 @@ def _with_hooked_iteration(factory: type) -> type:
 
 
 def _end_transaction(original: Any, connection: Any) -> Any:
+    """Make a node even if nothing is sent: in a replay, a stubbed tool begins no transaction."""
     if not _is_watched(connection):
         return original(connection)
     with _unanswered(connection):
-        is_sent = connection.status == _IN_TRANSACTION
-    if not is_sent:
-        return _configure(original, connection)
+        if connection.autocommit and connection.status != _IN_TRANSACTION:
+            return original(connection)
     with _sending(connection, _statement(original.__name__.upper())):
         return original(connection)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import select
 import sys
@@ -15,8 +16,9 @@ from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NULL_SCOPE, Scope, active_scope, current, inside
 from playhead.integrations.databases.postgres.libpq import answers, native, stand_in, statements
 from playhead.integrations.databases.postgres.libpq.answers import Answer
-from playhead.integrations.databases.postgres.libpq.stand_in import StandIn, Steps
+from playhead.integrations.databases.postgres.libpq.stand_in import StandIn, Step, Steps
 from playhead.integrations.databases.postgres.libpq.statements import Outcome, Statement
+from playhead.integrations.databases.postgres.messages import ERROR_FIELDS
 
 _BAD, _ACTIVE, _FATAL_ERROR = 1, 1, 7
 _STATUS = {2: b"T", 3: b"E"}
@@ -92,6 +94,10 @@ class PsycopgStandIn(StandIn):
         """Raise the error of a step that the responder has no part in."""
         if getattr(answer.error, "connection_lost", False):
             self.pgconn.finish()
+        if fields := getattr(answer.error, "diagnostics", None):
+            codes = {name: ord(code) for code, name in ERROR_FIELDS.items()}
+            info = {codes[name]: value.encode() for name, value in fields.items()}
+            vars(answer.error)["_info"] = info  # `diag` reads this.
         if answer.error is not None:
             raise answer.error
 
@@ -192,6 +198,30 @@ def _stand_in_for_use(connection: Any) -> PsycopgStandIn | None:
             pgconn.enter_pipeline_mode()
         connection.__dict__[_STAND_IN] = found
     return found
+
+
+def unlocked(connection: Any, steps: Steps[None]) -> Steps[None]:
+    """Wait for a statement's turn without the connection's lock, which an earlier one may need."""
+    if connection._pipeline is not None or not connection.lock.locked():
+        return (yield from steps)
+    connection.lock.release()
+    try:
+        yield from steps
+    finally:
+        yield Step(connection.lock.acquire, lambda: _acquire(connection.lock), ())
+
+
+async def _acquire(lock: asyncio.Lock) -> None:
+    """Take the lock even if cancelled meanwhile, since the driver is going to release it."""
+    cancellation = None
+    while True:
+        try:
+            await lock.acquire()
+            break
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is not None:
+        raise cancellation
 
 
 def install(patches: Patches, psycopg: ModuleType) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from playhead.boundary import seam
 from playhead.boundary.database import MAX_RESULT_BYTES, Query
 from playhead.boundary.patches import Patches
+from playhead.boundary.scope import active_scope
 from playhead.integrations.databases.postgres import values
 from playhead.integrations.databases.postgres.libpq import (
     answers,
@@ -30,7 +31,10 @@ from playhead.integrations.databases.postgres.libpq.psycopg_connections import (
 from playhead.integrations.databases.postgres.libpq.stand_in import Steps
 from playhead.integrations.databases.postgres.libpq.statements import SYSTEM, Outcome, Statement
 from playhead.integrations.databases.postgres.results import Result
+from playhead.integrations.databases.queries import call_for
 from playhead.integrations.drivers.guarded_calls import stand_down
+
+_IDLE = 0
 
 
 def install(patches: Patches, psycopg: ModuleType) -> None:
@@ -45,6 +49,10 @@ def install(patches: Patches, psycopg: ModuleType) -> None:
     patches.around(named, "_declare_gen")(_declare)
     patches.around(named, "_describe_gen")(_describe)
     patches.around(psycopg.BaseConnection, "_exec_command")(_command)
+    for verb in ("COMMIT", "ROLLBACK"):
+        hook = functools.partial(_end_transaction, verb)
+        patches.around(psycopg.BaseConnection, f"_{verb.lower()}_gen")(hook)
+    patches.around(psycopg.Transaction.__base__, "_enter_gen")(_enter_transaction)
     for each in (psycopg.Connection, psycopg.AsyncConnection):
         patches.around(each, "_try_cancel")(_try_cancel)
     stand_down(patches, "psycopg")
@@ -169,7 +177,7 @@ def _serve(
     steps: Steps[Any],
     split: Callable[[Answer], list[Answer]],
 ) -> Steps[Any]:
-    yield from found.start(statement)
+    yield from connections.unlocked(connection, found.start(statement))
     if connection._pipeline is not None:
         found.in_flight.statements.append(statement)
         return (yield from steps)
@@ -199,14 +207,49 @@ def _command(original: Any, connection: Any, command: Any, result_format: int = 
         return original(connection, command, result_format)
     sql = command.encode(connection.pgconn._encoding) if isinstance(command, str) else command
     sql = sql if isinstance(sql, bytes) else sql.as_bytes(connection)
+    statement = _plain_statement(connection, sql, result_format)
+    return _send(connection, statement, original(connection, sql, result_format))
 
+
+def _plain_statement(connection: Any, sql: bytes, result_format: int = 0) -> Statement:
     def perform(real: Any) -> Outcome:
         real.send_query_params(sql, None, result_format=result_format)
         return connections.perform(real)
 
     text = sql.decode(connections.encoding_of(connection.pgconn), "backslashreplace")
-    statement = Statement(Query(SYSTEM, text, list, _failure), perform)
-    return _send(connection, statement, original(connection, sql, result_format))
+    return Statement(Query(SYSTEM, text, list, _failure), perform)
+
+
+# In a replay, no transaction is open if a stubbed tool or an earlier request had begun it.
+
+
+def _awaits_begin(connection: Any) -> bool:
+    is_idle = connection.pgconn.transaction_status == _IDLE
+    return is_idle and not (connection._autocommit or connection._num_transactions)
+
+
+def _end_transaction(verb: str, original: Any, connection: Any) -> Steps[None]:
+    """Make a node of a COMMIT or ROLLBACK even if there is no transaction, and nothing is sent."""
+    if not (_awaits_begin(connection) and _is_watched(connection)) or connection._tpc:
+        yield from original(connection)
+        return
+    statement = _plain_statement(connection, verb.encode())
+    if (found := connections.stand_in_of(connection)) is not None:
+        yield from connections.unlocked(connection, found.start(statement))
+        found.raise_error((yield from found.answer(statement)))
+    elif statement.begin(functools.partial(connections.setting_of, connection.pgconn)):
+        statement.outcome = statements.without_rows(verb)
+        statement.end()
+
+
+def _enter_transaction(original: Any, block: Any) -> Steps[None]:
+    """Make the block a savepoint if it was one in the recording."""
+    connection, scope = block._conn, active_scope()
+    if scope and connections.stand_in_of(connection) and _awaits_begin(connection):
+        savepoint = _plain_statement(connection, b'SAVEPOINT "_pg3_1"')
+        if scope.is_next_call(call_for(savepoint.query)):
+            yield from connection._start_query()
+    yield from original(block)
 
 
 def _copy(original: Any, cursor: Any, *args: Any, **kwargs: Any) -> Steps[None]:

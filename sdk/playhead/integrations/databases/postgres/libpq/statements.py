@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from playhead.boundary.scope import (
 )
 from playhead.integrations.databases.postgres.libpq import answers
 from playhead.integrations.databases.postgres.libpq.answers import Answer
+from playhead.integrations.databases.postgres.results import Result
 from playhead.integrations.databases.queries import call_for
 from playhead.integrations.drivers.guarded_calls import is_format_1
 
@@ -152,7 +153,11 @@ def recorded_failure(what: str, *parameters: int) -> Statement | None:
 
 def cannot_perform(_: Any) -> Outcome:
     """Succeed, as there is nothing to send when such a step runs live."""
-    return Outcome(0, lambda: answers.from_stored({"command": ""}, "", "utf-8"))
+    return without_rows("")
+
+
+def without_rows(tag: str, notices: Sequence[Mapping[str, str]] = ()) -> Outcome:
+    return Outcome(0, lambda: Answer([Result(None, [], tag)], notices=notices))
 
 
 def connecting(connect: Callable[[], Any]) -> Any:
