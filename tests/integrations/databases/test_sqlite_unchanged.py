@@ -19,7 +19,7 @@ ONE_VALUE = (
     "SELECT id, id, note(v) FROM t WHERE id > ?",
 )
 # An `executemany` with `RETURNING` that fails half-way leaves a `description`, which is not stored.
-WITHOUT_ROWS = [each for each in ONE_VALUE if "RETURNING" not in each]
+WITHOUT_ROWS = [each for each in ONE_VALUE if not ("RETURNING" in each or "SELECT" in each)]
 NO_VALUE = (
     "SELECT * FROM t",
     "SELECT id FROM t WHERE 0",

@@ -215,5 +215,10 @@ def _write(statement: str, bound: Any, cursor: sqlite3.Cursor) -> None:
 def reset(cursor: sqlite3.Cursor) -> None:
     """Have the driver check the cursor and drop its last statement, as it does for a new one."""
     lastrowid = cursor.lastrowid
-    CURSOR.execute(cursor, "")
+    try:
+        CURSOR.execute(cursor, "")
+    except sqlite3.Error as error:
+        # From Python 3.12, an empty statement repeats the connection's last error from SQLite.
+        if not hasattr(error, "sqlite_errorcode"):
+            raise
     internals.assign(cursor, lastrowid=lastrowid)
