@@ -87,6 +87,7 @@ PROGRAM = """
                 found = request()
             print(json.dumps([run, found, replay.report.proven]))
     else:
+        call_command("migrate", verbosity=0)
         call_command("migrate", run_syncdb=True, verbosity=0)
         Customer.objects.bulk_create(Customer(name) for name in ("ann", "bo", "cy", "di", "ed"))
         Note.objects.create(about=Customer("bo"))
