@@ -9,8 +9,10 @@ import redis
 
 import playhead
 from playhead.envelope.statements import summary_of, without_generated_names
+from tests.integrations.older import in_format_1
 from tests.support import redis_server
 from tests.support.commands import command
+from tests.support.programs import cli, cli_json, python, write
 from tests.support.replays import divergence
 
 ORDER = "SELECT id, item, total FROM orders WHERE id = ?"
@@ -150,6 +152,58 @@ def test_a_query_can_reach_the_database(option, order, found):
     with playhead.replay("last", match="order", **{option: "db"}) as replay:
         assert read(order=order) == [(order, "x", found)]
     assert not replay.report.proven
+
+
+@pytest.mark.parametrize("option", ["live", "fallback"])
+def test_naming_queries_is_no_error_for_an_older_recording(option):
+    with in_format_1():
+        read()
+    with playhead.replay("last", **{option: "db"}):
+        assert read() == [(7, TEAPOT, 20.5)]
+
+
+SUPPORT = """
+    import os, sqlite3
+    import playhead
+
+    @playhead.llm
+    def model(prompt):
+        return os.urandom(8).hex()
+
+    @playhead.agent
+    def support():
+        db = sqlite3.connect("shop.db", isolation_level=None)
+        [(email,)] = db.execute("SELECT item FROM orders")
+        db.execute("INSERT INTO orders (item) VALUES (?)", [f"{email}: {model(email)}"])
+        return "saved"
+
+    if __name__ == "__main__":
+        playhead.init()
+        support()
+"""
+
+
+def test_vary_keep_and_the_gate_take_a_run_that_stores_its_answer():
+    with contextlib.closing(sqlite3.connect("shop.db")) as db, db:
+        db.execute("UPDATE orders SET item = 'ann@example.com'")
+    assert python(write("support.py", SUPPORT)).returncode == 0
+
+    varied = command("vary", "last", "-n", "1", "--layer", "model")[1]
+    assert "tool path changed  0 of 1" in varied
+    assert "outcome changed    0 of 1" in varied
+
+    cli("keep", "last", "bug", "--redact", "email")
+    kept = playhead.load("tests/recordings/bug.playhead")
+    assert "ann@" not in repr([vars(node) for node in kept.nodes])
+
+    [gated] = cli_json("gate", "tests/recordings", "--limit", "0", status=1)["recordings"]
+    assert {x["fault"]: x["outcome"] for x in gated["scenarios"] if x["node"] == "db#1"} == {
+        "timeout": "failed",
+        "connection_lost": "failed",
+        "empty": "failed",
+        "delay": "survived",
+    }
+    assert len(rows("SELECT * FROM orders")) == 2
 
 
 def test_show_prints_the_statement_its_parameters_and_the_rows():

@@ -1,8 +1,10 @@
 """What reaches a backend, and what does not."""
 
 import asyncio
+import contextlib
 import json
 import random
+import sqlite3
 import threading
 import time
 from dataclasses import replace
@@ -294,6 +296,27 @@ def test_one_span_that_is_too_large_takes_no_other_with_it(backend, caplog):
     assert "too large" in warnings(caplog)
     assert "execute_tool blob" in warnings(caplog)
     assert len(playhead.load("last").select("tool:blob")[0].output) == 6 << 20
+
+
+@pytest.mark.parametrize("content", [False, True])
+def test_a_query_follows_the_database_conventions(backend, content):
+    playhead.init(export_content=content)
+    statement = "SELECT count(*), 'from PRIVATE', ? FROM sqlite_master"
+    with playhead.run("query"), contextlib.closing(sqlite3.connect(":memory:")) as db:
+        db.execute(statement, ["PRIVATE"]).fetchall()
+    playhead.flush()
+
+    stated = backend.named("SELECT sqlite_master").attributes
+    assert {key: value for key, value in stated.items() if key.startswith("db.")} == {
+        "db.system.name": "sqlite",
+        "db.operation.name": "SELECT",
+        "db.collection.name": "sqlite_master",
+        "db.query.summary": "SELECT sqlite_master",
+        **({"db.query.text": statement, "db.response.returned_rows": 1} if content else {}),
+    }
+    assert ("PRIVATE" in repr(backend.spans)) == content
+    if content:
+        assert playhead.load(as_file(backend.spans)).digest == playhead.load("last").digest
 
 
 def test_batches_are_halved_and_copies_left_out_before_any_content_is(backend, caplog):

@@ -56,7 +56,7 @@ _ROLES: dict[str, _Role | None] = {
     "smolagents.local_python_executor": _Role.DELEGATE,  # It runs the code that a model wrote.
     **dict.fromkeys(("jwt.api_jwt", "jose.jwt", "itsdangerous.timed"), _Role.DELEGATE),  # Expiry.
     **dict.fromkeys(_VALIDATORS, _Role.DELEGATE),
-    **dict.fromkeys(("sqlalchemy.sql", "sqlalchemy.orm", "sqlmodel"), _Role.DELEGATE),
+    **dict.fromkeys(("sqlalchemy.sql.schema", "sqlalchemy.orm", "sqlmodel"), _Role.DELEGATE),
     "django": _Role.FRAMEWORK,
     # What these read depends on the age of a connection, a cache or the process.
     **dict.fromkeys(("django.db.backends", "django.core.cache.backends.locmem"), None),

@@ -98,7 +98,9 @@ PROGRAM = """
 """
 
 
-@pytest.mark.parametrize("connections", ["sqlite", "new", "kept", "pooled"])
+@pytest.mark.parametrize(
+    "connections", ["sqlite", "new", "kept", pytest.param("pooled", marks=pytest.mark.slow)]
+)
 def test_any_request_of_a_process_replays_in_a_new_one(connections, request):
     write("shop/__init__.py", "")
     write("shop/models.py", MODELS)

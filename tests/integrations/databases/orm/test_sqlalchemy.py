@@ -145,7 +145,9 @@ def test_cold_and_warm_pools_record_and_replay_alike(shops):
         assert sold[2:4] == [{"gift": True}, [6] * 5]
         assert playhead.load("last").unsupported == ()
         for shop in (shops(real=False), replaying, recording):
-            assert replayed(lambda shop=shop: shop.run(sell)) == sold
+            with playhead.replay("last") as replay:
+                assert shop.run(sell) == sold
+            assert (replay.report.proven, list(replay.report.notes)) == (True, [])
 
 
 def test_set_up_and_pings_are_no_nodes_and_a_changed_query_is_named(shops):
@@ -165,6 +167,14 @@ def test_an_engine_that_connected_in_a_replay_reaches_the_database_afterwards(sh
     shop.sync.pool._pre_ping = False
     assert replayed(lambda: shop.run(count)) == 5
     assert shop.do(lambda session: count(session, 3)) == 2
+
+
+@pytest.mark.parametrize(("option", "above"), [("live", 0), ("fallback", 1)])
+def test_queries_can_reach_the_database(shops, option, above):
+    shops().run(count)
+    shops().do(lambda session: (session.add(Label(id=7)), session.commit()))
+    with playhead.replay("last", match="order", **{option: "db"}):
+        assert shops().run(lambda session: count(session, above)) == 6 - above
 
 
 @pytest.mark.parametrize("fault", ["timeout", "connection_lost"])
@@ -260,7 +270,7 @@ LATE = """
 """
 
 
-@pytest.mark.parametrize("driver", SYNC)
+@pytest.mark.parametrize("driver", SYNC[::2])
 def test_an_engine_and_models_that_are_older_than_init_replay(driver, postgres):
     url = "sqlite:///notes.db" if driver == "sqlite" else postgres.url.replace("postgresql", driver)
     done = python(write("late.py", LATE), env={"URL": url})

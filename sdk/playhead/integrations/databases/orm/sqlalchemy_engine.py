@@ -121,8 +121,8 @@ def _restore_dialect(dialect: Any) -> None:
         for name, value in learnt.items():
             if name in _LEARNT or type(getattr(dialect, name, value)) is type(value) is bool:
                 setattr(dialect, name, tuple(value) if type(value) is list else value)
-        dialect.initialize, dialect.use_native_hstore = lambda connection: None, False
-        dialect._hstore_oids = lambda connection: None  # psycopg2's listener is already made.
+        dialect.initialize = dialect._hstore_oids = lambda connection: None
+        dialect._has_native_hstore = False  # The driver has not been told of that type.
 
 
 def _hook_default(default: Any) -> None:
