@@ -62,6 +62,7 @@ PROGRAM = """
         with transaction.atomic():
             made = [Order.objects.create(customer=x) for x in Customer.objects.iterator(2)]
             duplicate = failure(lambda: Customer.objects.create(name="ann"))
+            transaction.on_commit(Order.objects.count)
         orders = Order.objects.filter(details={}).order_by("made").prefetch_related("customer")
         return [
             duplicate,
