@@ -54,7 +54,7 @@ def note_connected(holder: object) -> None:
     """Remember which replay, if any, opened the connection that `holder` has just been given."""
     scope = current_scope()
     if scope.offline and scope.format > 1:
-        vars(holder)[_REPLAY] = weakref.ref(scope.owner)
+        vars(holder)[_REPLAY] = weakref.ref(_replay_of(scope))
     else:
         vars(holder).pop(_REPLAY, None)
 
@@ -64,7 +64,12 @@ def has_outlived_its_replay(holder: object) -> bool:
     if (replay := vars(holder).get(_REPLAY)) is None:
         return False
     scope = active_scope()
-    return scope is None or not (isinstance(scope, MutedScope) or replay() is scope.owner)
+    return scope is None or not (isinstance(scope, MutedScope) or replay() is _replay_of(scope))
+
+
+def _replay_of(scope: Scope) -> object:
+    """Return the same object for the scopes of a replay's run and for those of its set-up."""
+    return scope.setup_scope().owner
 
 
 def store_fact(subject: str, key: object, fact: values.Json) -> None:
