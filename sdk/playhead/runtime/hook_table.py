@@ -188,6 +188,7 @@ BUILT_IN = (
     Hook("celery", "celery", ".integrations.jobs.celery_worker:install"),
     _for_services("servers", "queue", ".integrations.servers.queues:install_for_threads"),
     _for_services("servers", "asyncio", ".integrations.servers.queues:install_for_asyncio"),
+    _for_services("environment", "os", ".boundary.system.variables:install_for_services"),
     _for_services("caches", "functools", ".integrations.caches:install"),
     Hook("sqlalchemy", "sqlalchemy", ".integrations.databases.orm.sqlalchemy_engine:install"),
     Hook("django_orm", "django", ".integrations.databases.orm.django_connections:install"),

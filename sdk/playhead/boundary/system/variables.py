@@ -21,6 +21,13 @@ _SETTINGS_LIBRARIES = frozenset(
     {"decouple", "dj_database_url", "django", "environ", "environs", "starlette"}
 )
 
+_MODEL_ENDPOINTS = ("_BASE_URL", "_API_BASE", "_API_VERSION", "AZURE_OPENAI_ENDPOINT")
+
+
+class _AnyReader:
+    suffixes: tuple[str, ...] = ()
+    """The endings of the names that are reported even if it is a library that reads them."""
+
 
 class _Thread(threading.local):
     copying: tuple[int, int] | None = None
@@ -36,7 +43,11 @@ def install(patches: Patches, _: ModuleType) -> None:
 
     def getitem(self: Any, name: Any) -> Any:
         scope = get_scope() if self is environ and type(name) is str else None
-        if scope is not None and scope.listening and _is_the_application(sys._getframe().f_back):
+        if (
+            scope is not None
+            and scope.listening
+            and (name.endswith(_AnyReader.suffixes) or _is_the_application(sys._getframe().f_back))
+        ):
             scope.read_variable(name)
         return get(self, name)
 
@@ -47,6 +58,11 @@ def install(patches: Patches, _: ModuleType) -> None:
 
     patches.replace(kind, "__getitem__", getitem)
     patches.replace(kind, "keys", all_keys)
+
+
+def install_for_services(patches: Patches, _: ModuleType) -> None:
+    """Also report where a model's client is pointed, since its requests depend on that."""
+    patches.replace(_AnyReader, "suffixes", _MODEL_ENDPOINTS)
 
 
 def install_for_pydantic_settings(patches: Patches, module: ModuleType) -> None:
