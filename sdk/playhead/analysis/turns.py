@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 
 import playhead_semconv as semconv
 from playhead.analysis import conversation
+from playhead.analysis.links.tool_calls import tool_key
 from playhead.dialects.body_parser import sse_events
 from playhead.dialects.fields import as_list, as_object, as_text
 from playhead.dialects.partial_json import parse
@@ -21,28 +22,61 @@ _TEXT = ("message", "messages", "content", "parts", "text", "token", "data")
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    node: Node
+    """The tool's own node. A plain function has none, and this is the model call that asked."""
+    name: str
+    input: values.Json
+    output: values.Json
+    error: str = ""
+
+
+@dataclass(frozen=True)
 class Turn:
     said: str | None
-    tools: tuple[Node, ...]
+    tools: tuple[ToolCall, ...]
     answer: str | None
 
 
 def turns_of(run: Recording) -> list[Turn]:
     """Return a run's turns. There is one, unless a command or a block held a whole conversation."""
     calls = conversation.model_calls(run)
-    tools = [node for node in run.nodes if node.kind in ("tool", "retrieval")]
+    order = {node.id: place for place, node in enumerate(run.nodes)}
+    tools = sorted(_tool_calls(run, calls), key=lambda each: order[each.node.id])
     if run.root.attributes.get(semconv.RUN_ROOT) not in ("command", "block"):
         return [Turn(_said(run.root, calls), tuple(tools), _answer(run.root, calls))]
     turns = []
     starts = [0, *(at for at in range(1, len(calls)) if _user_replied(calls[at - 1], calls[at]))]
-    order = {node.id: place for place, node in enumerate(run.nodes)}
     for start, end in zip(starts, [*starts[1:], len(calls)], strict=True):
         first = order[calls[start].id] if start else 0
         last = order[calls[end].id] if end < len(calls) else len(order)
-        used = tuple(node for node in tools if first <= order[node.id] < last)
+        used = tuple(each for each in tools if first <= order[each.node.id] < last)
         said, answers = _user_messages(calls[start:end]), _replies(calls[start:end])
         turns.append(Turn(said[0] if said else None, used, answers[-1] if answers else None))
     return turns
+
+
+def _tool_calls(run: Recording, calls: Sequence[Node]) -> Iterator[ToolCall]:
+    """Yield the calls that have a node, and then those that only the model's messages show."""
+    nodes = [node for node in run.nodes if node.kind in ("tool", "retrieval")]
+    for node in nodes:
+        given, output = values.plain(node.arguments_data), conversation.plain_output(node)
+        yield ToolCall(node, node.name, given, output, node.error_text)
+    recorded = {tool_key(node.name) for node in nodes}
+    for place, call in enumerate(calls):
+        for asked in conversation.parts(conversation.reply(call).messages[:1], "tool_call"):
+            if tool_key(name := as_text(asked.get("name"))) not in recorded:
+                result = _result_of(asked.get("id"), calls[place + 1 :])
+                yield ToolCall(call, name, asked.get("arguments"), result)
+
+
+def _result_of(call_id: object, later: Sequence[Node]) -> values.Json:
+    """Return the result that a later prompt gives for a tool call. Some models reuse their ids."""
+    for call in later if call_id else ():
+        results = conversation.parts(conversation.prompt(call).messages, "tool_call_response")
+        if found := [each.get("response") for each in results if each.get("id") == call_id]:
+            return found[-1]
+    return None
 
 
 def _user_replied(before: Node, call: Node) -> bool:
@@ -79,8 +113,12 @@ def _input(root: Node) -> values.Json:
         return given
     request = as_object(given)
     body = request.get("body") or request.get("query")
-    is_form = isinstance(body, str) and "=" in body and not any(map(str.isspace, body))
-    return dict(parse_qsl(as_text(body))) if is_form else body
+    if not isinstance(body, str) or body.startswith("--"):  # Binary, or a multipart form.
+        return body if isinstance(body, dict) else None
+    if isinstance(parsed := parse(body), dict | list):
+        return parsed
+    is_form = "=" in body and not any(map(str.isspace, body))
+    return dict(parse_qsl(body)) if is_form else body
 
 
 def _answer(root: Node, calls: Sequence[Node]) -> str | None:

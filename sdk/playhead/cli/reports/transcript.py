@@ -7,16 +7,14 @@ from typing import Any
 from rich.text import Text
 
 from playhead.analysis import summaries
-from playhead.analysis.conversation import plain_output
-from playhead.analysis.turns import turns_of
+from playhead.analysis.turns import ToolCall, turns_of
 from playhead.cli import terminal
 from playhead.envelope import values
 from playhead.envelope.difference import printable
-from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.runtime.sources.groups import RunGroup
 
-_LABEL_WIDTH = 9
+_LABEL_WIDTH = 6
 _MAX_TOOL_TEXT = 120
 
 
@@ -42,13 +40,13 @@ def _run_json(run: Recording) -> dict[str, Any]:
     }
 
 
-def _tool_json(node: Node) -> dict[str, Any]:
+def _tool_json(call: ToolCall) -> dict[str, Any]:
     return {
-        "selector": node.selector,
-        "name": node.name,
-        "input": values.plain(node.arguments_data),
-        "output": plain_output(node),
-        "error": node.error_text or None,
+        "selector": call.node.selector,
+        "name": call.name,
+        "input": call.input,
+        "output": call.output,
+        "error": call.error or None,
     }
 
 
@@ -62,8 +60,8 @@ def lines(group: RunGroup) -> Iterator[Text]:
         yield _headline(run)
         for turn in turns_of(run):
             yield from _labelled("user", turn.said, "green")
-            for node in turn.tools:
-                yield from _labelled(node.kind, _tool_line(node), "cyan")
+            for call in turn.tools:
+                yield from _labelled("tool", _tool_line(call), "cyan")
             yield from _labelled("agent", turn.answer, "magenta")
         yield from _labelled("error", run.root.error_text, "red")
         for each in group.caused_by(run):
@@ -86,11 +84,10 @@ def _headline(run: Recording) -> Text:
     )
 
 
-def _tool_line(node: Node) -> str:
-    given = summaries.arguments(values.plain(node.arguments_data))
-    result = node.error_text or summaries.value(plain_output(node))
-    arrow = "raised" if node.error_text else "->"
-    return f"{node.name}({_shortened(given)}) {arrow} {_shortened(result)}"
+def _tool_line(call: ToolCall) -> str:
+    arrow, result = ("raised", call.error) if call.error else ("->", summaries.value(call.output))
+    given = _shortened(summaries.arguments(call.input))
+    return f"{call.name}({given}) {arrow} {_shortened(result)}"
 
 
 def _shortened(text: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
 from playhead.replayer.options import Options
 from playhead.runtime.sources import load, locations
-from playhead.runtime.sources.filters import RunFilter
+from playhead.runtime.sources.filters import RunFilter, tag_values
 from playhead.runtime.sources.linked_runs import with_linked
 from playhead.runtime.sources.locations import BundleSource, RunSource
 from playhead.runtime.sources.refs import Logs
@@ -94,10 +94,30 @@ def _sender(run: Recording) -> str | None:
 
 
 def matching(wanted: RunFilter, log: Logs) -> RunGroup:
-    """Return the runs that match a filter. The group may be empty."""
+    """Return the runs that match a filter, with the jobs and requests that they sent, if any."""
     sources = locations.open_sources(log)
-    found = (run for run in search_in(sources, wanted, None) if run.summary.status != "erased")
-    return _with_linked([locations.read_merged(x.summary.id, x.holders) for x in found], sources)
+    found: dict[str, tuple[Recording, RunSource | None]] = {}
+    new = {run.summary.id: run.summary for run in search_in(sources, wanted, None)}
+    while new := {id: run for id, run in new.items() if id not in found and run.status != "erased"}:
+        found |= {x: locations.read_merged(x, locations.sources_holding(x, sources)) for x in new}
+        new = {run.id: run for id, run in _sent_by(new, sources) if _is_for(run, new[id])}
+    return _with_linked(found.values(), sources)
+
+
+def _sent_by(
+    ids: Collection[str], sources: Sequence[RunSource]
+) -> Iterator[tuple[str, signed_log.RunSummary]]:
+    """Yield each run that one of these sent, after the id of its sender."""
+    yield from ((id, run) for _, id, run in referring_to(ids, [semconv.RUN_SENDER], sources))
+    for bundle in (source for source in sources if isinstance(source, BundleSource)):
+        runs = map(bundle.read, bundle.main_ids())
+        yield from ((id, summary_of(run)) for run in runs if (id := _sender(run)) and id in ids)
+
+
+def _is_for(run: signed_log.RunSummary, sender: signed_log.RunSummary) -> bool:
+    """Return whether a sent run surely holds no one's data but that of its sender's user."""
+    served_one = all(len(tag_values(sender, name)) <= 1 for name in ("user", "session"))
+    return served_one and tag_values(run, "user") <= tag_values(sender, "user")
 
 
 def named(ref: str | os.PathLike[str], log: Logs = None) -> RunGroup:
