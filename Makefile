@@ -9,6 +9,7 @@
 #   make test-crewai  the tests that need CrewAI, which has an environment of its own
 #   make test-agents  record and replay aider, mini-swe-agent and the Claude Agent SDK
 #   make test-mysql   the tests of PyMySQL; needs MariaDB's mariadbd and mariadb-install-db
+#   make test-services  200 turns of a FastAPI and of a Django service; needs PostgreSQL and Redis
 #   make test-races   100 recordings and replays of each race, in about six minutes
 #   make test-durability  200 kills, and the long versions of the tests of tampering
 #   make test-model   record and replay a real model, which is a download of several GB
@@ -54,7 +55,7 @@ $(1)/bin/python -m pip install --quiet 'pip>=25.3' $(addprefix --constraint ,$(2
 endef
 
 .PHONY: demo test lint test-crewai crewai-environment test-races test-durability test-model
-.PHONY: test-mysql test-collector test-fleet test-backends
+.PHONY: test-mysql test-services test-collector test-fleet test-backends
 .PHONY: test-oldest test-latest test-slow test-agents bench bench-gate constraints
 .NOTPARALLEL:
 
@@ -102,6 +103,11 @@ test-slow: $(VENV)/.has-test
 
 test-mysql: $(VENV)/.has-test
 	$(BIN)/python -m pytest -m mysql tests/integrations/databases $(ARGS)
+
+test-services: export PYTHONDONTWRITEBYTECODE :=
+test-services: $(VENV)/.has-test
+	EXHAUSTIVE=1 REQUIRE_POSTGRES=1 REQUIRE_REDIS=1 \
+		$(BIN)/python -m pytest --timeout 3600 tests/acceptance/services $(ARGS)
 
 test-races: $(VENV)/.has-test
 	RACES=100 $(BIN)/python -m pytest -n 2 tests/acceptance/test_races.py $(ARGS)

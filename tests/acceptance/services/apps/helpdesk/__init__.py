@@ -1,0 +1,1 @@
+"""A help desk on FastAPI, LangGraph, SQLAlchemy, Redis and RQ."""
