@@ -12,6 +12,7 @@ PAGES = (
     "CHANGELOG.md",
     "CONTRIBUTING.md",
     "collector-config/README.md",
+    "examples/service/README.md",
     *sorted(each.relative_to(REPOSITORY).as_posix() for each in REPOSITORY.glob("docs/**/*.md")),
 )
 

@@ -22,6 +22,10 @@ NOT_RUN = {
         "langgraph_agent.py",
     ): "It is slow, and tests/integrations/frameworks runs these commands on the same example.",
     (
+        "docs/guides/production.md",
+        "ARG COMMIT",
+    ): "It needs a container engine. test_production.py runs the same command.",
+    (
         "collector-config/README.md",
         "go run",
     ): "It needs a Collector. See `make test-collector`.",
