@@ -16,12 +16,14 @@ _INSTALLED = ("site-packages", "dist-packages")
 _STDLIB_FOLDER = os.path.join(sysconfig.get_paths()["stdlib"], "")
 
 # A stack walk stops at these: frames above them started the thread or loop, not this task.
-STACK_ROOTS = frozenset(
+_STACK_ROOTS = frozenset(
     {"Handle._run", "BaseEventLoop.run_forever", "Runner.run", "Thread._bootstrap_inner"}
 )
 
+_MAX_FILES = 20_000
 _DISPATCHERS = ("playhead.integrations.servers.", "playhead.integrations.jobs.")
-_IMPORTS_IN_PROGRESS = vars(sys.modules["_frozen_importlib"])["_module_locks"]
+IMPORTS_IN_PROGRESS = vars(sys.modules["_frozen_importlib"])["_module_locks"]
+"""Empty unless some thread is importing a module."""
 
 _application: set[str] = set()
 
@@ -35,12 +37,19 @@ class CodeOrigin(enum.Enum):
     PLAYHEAD = enum.auto()
 
 
+_APPLICATION, _LIBRARY, _STANDARD = CodeOrigin.APPLICATION, CodeOrigin.LIBRARY, CodeOrigin.STANDARD
+
+known_origins: dict[str, CodeOrigin] = {}
+"""What `origin_of` has found, by file name. Loops over a stack look here first, for speed."""
+
+
 def add_application(module: str | None) -> None:
     """Treat a module's top-level package as application code, even if it is in site-packages."""
     package = (module or "").partition(".")[0]
     if package and package not in _application and package not in _PLAYHEAD:
         _application.add(package)
         origin.cache_clear()
+        known_origins.clear()
 
 
 def application_packages() -> tuple[str, ...]:
@@ -65,7 +74,11 @@ def origin(module: str, filename: str) -> CodeOrigin:
 
 
 def origin_of(frame: FrameType) -> CodeOrigin:
-    return origin(str(frame.f_globals.get("__name__")), frame.f_code.co_filename)
+    if (found := known_origins.get(file := frame.f_code.co_filename)) is None:
+        found = origin(str(frame.f_globals.get("__name__")), file)
+        if not file.startswith("<") and len(known_origins) < _MAX_FILES:
+            known_origins[file] = found
+    return found
 
 
 def function_name(frame: FrameType) -> str:
@@ -107,8 +120,8 @@ def is_application_running() -> bool:
 
 def is_importing() -> bool:
     """Return whether the current request or job is importing a module, which makes this call."""
-    frame: FrameType | None = sys._getframe(1) if _IMPORTS_IN_PROGRESS else None
-    while frame is not None and frame.f_code.co_qualname not in STACK_ROOTS:
+    frame: FrameType | None = sys._getframe(1) if IMPORTS_IN_PROGRESS else None
+    while frame is not None and frame.f_code.co_qualname not in _STACK_ROOTS:
         if frame.f_code.co_name == "_find_and_load":
             return True
         if str(frame.f_globals.get("__name__")).startswith(_DISPATCHERS):
@@ -117,19 +130,33 @@ def is_importing() -> bool:
     return False
 
 
-def call_site() -> str:
-    """Return `file:line` of the innermost application frame in this task or thread, or ""."""
-    application, standard = CodeOrigin.APPLICATION, CodeOrigin.STANDARD
+def is_started_by_the_application() -> bool:
+    """Return whether the application's own code is starting a task or thread, and no library."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        code = frame.f_code
-        # `origin_of` is inlined, since this loop visits a dozen frames for every recorded call.
-        where = origin(str(frame.f_globals.get("__name__")), code.co_filename)
-        if where is application:
-            return f"{short_path(code.co_filename)}:{frame.f_lineno}"
-        if where is standard and code.co_qualname in STACK_ROOTS:
+        where = known_origins.get(frame.f_code.co_filename) or origin_of(frame)
+        if where is _APPLICATION or where is _LIBRARY:
+            return where is _APPLICATION
+        if where is _STANDARD and frame.f_code.co_qualname in _STACK_ROOTS:
             break
         frame = frame.f_back
+    return False
+
+
+def call_site(frames: int = 1 << 20) -> str:
+    """Return `file:line` of the innermost application frame in this task or thread, or "".
+
+    It searches at most that many `frames`.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frames:
+        code = frame.f_code
+        where = known_origins.get(code.co_filename) or origin_of(frame)
+        if where is _APPLICATION:
+            return f"{short_path(code.co_filename)}:{frame.f_lineno}"
+        if where is _STANDARD and code.co_qualname in _STACK_ROOTS:
+            break
+        frame, frames = frame.f_back, frames - 1
     return ""
 
 
@@ -140,7 +167,7 @@ def timer_site() -> str:
     while frame is not None:
         where = origin_of(frame)
         if where is CodeOrigin.STANDARD:
-            if frame.f_code.co_qualname in STACK_ROOTS:
+            if frame.f_code.co_qualname in _STACK_ROOTS:
                 break
             through = frame.f_code.co_name
         elif where is not CodeOrigin.PLAYHEAD:

@@ -55,7 +55,8 @@ def running_task() -> asyncio.Task[Any] | None:
 
 
 def current_lane() -> Lane:
-    if (task := running_task()) is not None:
+    loop = asyncio._get_running_loop()
+    if loop is not None and (task := asyncio.current_task(loop)) is not None:
         if (lane := tasks.get(task)) is None:
             lane = tasks[task] = thread.starting or Lane()
         return lane

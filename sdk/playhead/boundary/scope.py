@@ -468,6 +468,8 @@ class CallScope(CallObserver, ABC):
     """If set, the call must not be made: the stub serves its answer."""
     executes = False
     """Whether this code runs again in a replay: it and all its ancestors are agents or steps."""
+    inbound: Inbound | None = None
+    """The request or job that is being recorded, if this is its root."""
     at_run_end: Callable[[], None] | None = None
     """A callback for an integration to end the node itself, if it is open when its run ends."""
 
@@ -614,7 +616,8 @@ def local_scope() -> Scope | None:
 
 def active_scope() -> Scope | None:
     """Return the current scope: the context's, else the thread's, else the process's."""
-    return local_scope() or ProcessState.scope
+    blocks = ProcessState.blocks
+    return current.get() or (blocks.get(get_ident()) if blocks else None) or ProcessState.scope
 
 
 def active_node() -> CallScope | None:

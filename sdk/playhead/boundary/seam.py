@@ -104,7 +104,8 @@ def _unrecorded(result: Any) -> Any:
 
 def start(call_scope: CallScope) -> None:
     """Wait for the call's turn, then record its start."""
-    wait_turn(call_scope, call_scope.turn(CallEvent.START))
+    if call_scope.offline:
+        wait_turn(call_scope, call_scope.turn(CallEvent.START))
     call_scope.begin()
 
 

@@ -57,7 +57,7 @@ def end(
 ) -> None:
     """End the node of a call that really ran, with its result or error, when its turn comes."""
     abrupt = error is not None and _is_abrupt(error)
-    if not abrupt:
+    if call_scope.offline and not abrupt:
         wait_turn(call_scope, call_scope.turn(CallEvent.END))
     afterwards = call_scope.returned(result) if error is None else call_scope.raised(error)
     if afterwards is not None and not abrupt:
@@ -71,7 +71,8 @@ async def end_async(
         call_scope.raised(error)
         return
     try:
-        await await_turn(call_scope, call_scope.turn(CallEvent.END))
+        if call_scope.offline:
+            await await_turn(call_scope, call_scope.turn(CallEvent.END))
     except cancelled() as cancellation:
         call_scope.raised(cancellation)
         raise

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.recorder.lock import process_lock
-
-_PASSED_THROUGH = (callers.CodeOrigin.STANDARD, callers.CodeOrigin.PLAYHEAD)
 
 
 class Background:
@@ -40,12 +36,7 @@ class Background:
 
     def add(self, lane: Lane) -> bool:
         """Track a lane that is being started, if it is the application's. Return whether it is."""
-        frame: FrameType | None = sys._getframe(3)
-        while frame is not None and callers.origin_of(frame) in _PASSED_THROUGH:
-            if frame.f_code.co_qualname in callers.STACK_ROOTS:
-                return False
-            frame = frame.f_back
-        if frame is None or callers.origin_of(frame) is not callers.CodeOrigin.APPLICATION:
+        if not callers.is_started_by_the_application():
             return False
         self.lanes.add(lane)
         return True

@@ -16,10 +16,10 @@ MAX_TURNS = 20
 class EventClock:
     """Counts the events of one run. Call `stamp` under the run's lock."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, counts_turns: bool = True) -> None:
         self.concurrent = False
         """Whether the run has started a task or thread. Only then are loop iterations counted."""
-        self.counts_turns = True
+        self.counts_turns = counts_turns
         """False while the run may yet be discarded, since counting keeps the loop busy."""
         self._began = monotonic_ns()
         self.places = 0
@@ -28,7 +28,8 @@ class EventClock:
 
     def stamp(self) -> Mark:
         """Count one more event, and return its position and time."""
-        mark = Mark(self.places, (monotonic_ns() - self._began) // 1000, self._turns)
+        fields = self.places, (monotonic_ns() - self._began) // 1000, self._turns
+        mark = tuple.__new__(Mark, fields)  # It takes a third of the time of `Mark()`.
         self.places += 1
         self._turns = 0
         if self.concurrent and self.counts_turns and (loop := running_loop()) is not None:

@@ -37,6 +37,8 @@ class NodeEvents(CallScope):
     shape: Shape
     ended: bool
     parent: NodeEvents | None
+    _SPAWN_FRAMES = 1 << 20
+    """How many frames to search for the application's line that starts a task or thread."""
 
     def __init__(self) -> None:
         self.observations = Observations()
@@ -169,21 +171,23 @@ class NodeEvents(CallScope):
         return holder, "" if holder is self else self.id
 
     def numbered(self, name: str) -> str:
-        lane = current_lane()
+        return self._numbered(name, current_lane())
+
+    def _numbered(self, name: str, lane: Lane) -> str:
         # A task's counts go when the task does, so that a long run does not pile them up.
         counts = lane.counts if lane.node_id == self.id else self._counts
         counts[name] = count = counts.get(name, 0) + 1
-        return f"{storable(name)}#{count}"
+        return f"{name if name.isascii() else storable(name)}#{count}"
 
     def spawn(self, name: str) -> Lane:
         parent = current_lane()
-        start = parent.path_in(self.id)
+        start = parent.path if parent.node_id == self.id else ""
         if len(start) > _LONGEST_LANE:
             start = "/" + sha256(start.encode()).hexdigest()[:16]
         self.run.clock.concurrent = True
         # Counted by name, since a library may start a job of its own in one run only.
-        path = f"{start}/{self.numbered(name)}"
-        return Lane(path, self.id, parent, callers.call_site() or parent.site)
+        path = f"{start}/{self._numbered(name, parent)}"
+        return Lane(path, self.id, parent, callers.call_site(self._SPAWN_FRAMES) or parent.site)
 
     def sync_point(self, site: str, *, yields: bool = False) -> Callable[[], None]:
         return partial(self.note_moment, "point", current_lane(), site)

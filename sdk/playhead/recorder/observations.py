@@ -132,7 +132,8 @@ class RecordedJob:
         self.running.discard(self)
         if self.application or self.lane.made_nodes:
             self.note("exit", self.lane)
-        self.done()
+        if self.on_end is not None:
+            self.on_end(self.lane)
 
     def done(self) -> None:
         self.running.discard(self)  # It may have been cancelled before it began.

@@ -6,6 +6,7 @@ import asyncio
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import playhead_semconv as semconv
@@ -98,6 +99,12 @@ class OpenNode(NodeEvents):
 
     source: Source = "recorded"
     parent: OpenNode | None
+    start: Mark | None = None
+    start_ns = _cancel_requests = 0
+    ended = late = holds_run = _broken = _merged = False
+    _answered: tuple[Mark, int] | None = None
+    _files: NodeFiles | None = None
+    _tags: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(
         self,
@@ -109,12 +116,19 @@ class OpenNode(NodeEvents):
     ) -> None:
         super().__init__()
         self.id = os.urandom(8).hex()
-        self.run_owner, self.run, self.parent, self.captured = run_owner, run, parent, captured
-        self.format = run.format
-        self.executes = captured.kind in EXECUTING_KINDS and (parent is None or parent.executes)
+        self.run_owner, self.run, self.parent = run_owner, run, parent
         self.lane = current_lane()
         self.lane.made_nodes = True
         self.site = storable(callers.call_site() or self.lane.site)
+        if (task := running_task()) is not None:
+            self._cancel_requests = task.cancelling()
+        self._describe(call, captured)
+
+    def _describe(self, call: Call, captured: CapturedCall) -> None:
+        """Set all that follows from the call, and does not depend on who is making it."""
+        run, parent = self.run, self.parent
+        self.captured, self.format = captured, run.format
+        self.executes = captured.kind in EXECUTING_KINDS and (parent is None or parent.executes)
         self.shape: Shape = call.shape
         self.rebuild, self._store, self._control_flow = call.rebuild, call.store, call.control_flow
         self.collector: OutputCollector = ValueCollector()
@@ -126,21 +140,12 @@ class OpenNode(NodeEvents):
         elif call.kind == "db":
             self.collector = QueryCollector(run.note_unsupported)
         self._uses_files = self.executes or not (call.shape == "exchange" or call.kind == "db")
-        self._files: NodeFiles | None = None
         run.has_calls = run.has_calls or not self.executes
         self.attributes = dict(captured.attributes)
-        self.start: Mark | None = None
         self.chunk_marks: list[Mark] = []
-        self.start_ns = 0
-        self._answered: tuple[Mark, int] | None = None
-        self.ended = self.late = self.holds_run = False
-        self._broken = self._merged = False
         self._marked = call.function is not None
-        task = running_task()
-        self._cancel_requests = task.cancelling() if task else 0
         self._watch = self.watch(call)
         self._join_trace()
-        self._tags: Mapping[str, Any] = {}
         if call.tags:
             self._add_tags(call.tags, TagSource.EXPLICIT, replace=False)
         if captured.kind in ("agent", "llm", "tool") and captured.name and not self.offline:

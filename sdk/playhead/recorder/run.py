@@ -65,9 +65,15 @@ class Run:
     then gets the digest, and goes to the sink.
     """
 
-    is_tentative = False
+    format = FORMAT
+    is_tentative = ended = has_calls = has_children = False
+    gap_reason: str | None = None
     background: Background | None = None
     """For a request or job, the tasks and threads that its run waits for."""
+    printing: PrintedText | None = None
+    """Collects standard output if the run is a whole command."""
+    _root: tuple[Node, int] | None = None
+    _listed = 0
 
     def __init__(
         self,
@@ -78,33 +84,26 @@ class Run:
         format: int = FORMAT,
     ) -> None:
         """`facts` returns attributes for the root. `format` is the recording format's version."""
-        self.format = format
         # Not `random` or `uuid`: the application's seeded sequence must not move.
         self.id = id or os.urandom(16).hex()
-        self.sink = sink
-        self.facts = facts
+        self.sink, self.facts, self.format = sink, facts, format
+        self.clock, self.lock, self.pid = EventClock(), process_lock(), os.getpid()
+        self.jobs: set[RecordedJob] = set()
+        self._set_up(redaction)
+        with self.lock:
+            files.switch_on(self.id)
+
+    def _set_up(self, redaction: Redaction) -> None:
+        clock = self.clock
         self.redactor = RunRedactor(redaction, self._withheld)
-        self.clock = clock = EventClock()
-        self.lock = process_lock()
-        self.pid = os.getpid()
         self.tags = RunTags(self.redactor)
         self.open: dict[str, RunningNode] = {}
-        self.jobs: set[RecordedJob] = set()
         self.leaves: list[NodeHash] = []
-        self.ended = False
-        self.gap_reason: str | None = None
-        self._root: tuple[Node, int] | None = None
-        self._listed = 0
         self.changed_fields = ChangedFields()
         self.file_history = FileHistory(self.redactor, lambda: clock.places)
         self.variables: set[str] = set()
         """The names of the environment variables whose values the run has stored."""
-        self.printing: PrintedText | None = None
-        """Collects standard output if the run is a whole command. Otherwise None."""
-        self.has_calls = self.has_children = False
         self.unsupported: dict[str, None] = {}
-        with self.lock:
-            files.switch_on(self.id)
 
     def _withheld(self, cause: str) -> None:
         self.gap(PlayheadError(f"a value was withheld: {cause}"))

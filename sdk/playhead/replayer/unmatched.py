@@ -22,6 +22,8 @@ class UnmatchedCall(OpenNode):
     waits there for it. It is never registered with the run.
     """
 
+    offline = True
+
     def __init__(
         self,
         state: ReplayState,

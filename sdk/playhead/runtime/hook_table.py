@@ -186,6 +186,11 @@ BUILT_IN = (
     Hook("celery", "celery", ".integrations.jobs.celery_client:install"),
     Hook("rq", "rq", ".integrations.jobs.rq_worker:install"),
     Hook("celery", "celery", ".integrations.jobs.celery_worker:install"),
+    _for_services(
+        "servers",
+        "django.core.handlers.base",
+        ".integrations.servers.frameworks:install_for_django_routes",
+    ),
     _for_services("servers", "queue", ".integrations.servers.queues:install_for_threads"),
     _for_services("servers", "asyncio", ".integrations.servers.queues:install_for_asyncio"),
     _for_services("environment", "os", ".boundary.system.variables:install_for_services"),

@@ -13,7 +13,8 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 import playhead
-from playhead.recorder.service import request as request_runs
+from playhead.recorder.service import request as request_nodes
+from playhead.recorder.service import run as request_runs
 from tests.support.programs import PYTHON, cli_json, python, write
 from tests.support.services import run_ids, text_of
 
@@ -163,7 +164,7 @@ def test_an_agent_outside_any_request_is_a_run_of_its_own():
 
 
 def test_a_task_that_never_ends_holds_its_run_only_for_a_while(monkeypatch):
-    monkeypatch.setattr(request_runs, "BACKGROUND_SECONDS", 0.2)
+    monkeypatch.setattr(request_nodes, "BACKGROUND_SECONDS", 0.2)
     tasks = []
 
     async def answer(request):

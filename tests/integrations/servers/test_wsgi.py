@@ -60,13 +60,13 @@ DJANGO = """
     from django.urls import path
     from llm import ask, words
 
-    def chat(request):
+    def chat(request, room):
         return JsonResponse({"reply": ask(json.loads(request.body)["text"])})
 
     def stream(request):
         return StreamingHttpResponse(words(request.GET["text"]))
 
-    urlpatterns = [path("chat", chat), path("stream", stream)]
+    urlpatterns = [path("chat/<int:room>", chat), path("stream", stream)]
 """
 SETTINGS = """
     ROOT_URLCONF, SECRET_KEY, ALLOWED_HOSTS = "site_urls", "not secret", ["127.0.0.1"]
@@ -120,15 +120,15 @@ def test_django_under_wsgi_and_asgi(model, monkeypatch):
     with serving(*GUNICORN, "--preload", "wsgi:application", env=env) as service:
         with ThreadPoolExecutor(3) as users:
             texts = [f"user {number} " * 100 for number in range(3)]
-            list(users.map(lambda text: service.client.post("/chat", json={"text": text}), texts))
+            list(users.map(lambda text: service.client.post("/chat/7", json={"text": text}), texts))
         service.client.get("/stream", params={"text": "one two"})
         service.wait_for_runs(4)
     with serving("-m", "uvicorn", "asgi:application", "--port", "{port}", env=env) as service:
-        service.client.post("/chat", json={"text": "through ASGI"})
+        service.client.post("/chat/7", json={"text": "through ASGI"})
         runs = list(map(playhead.load, service.wait_for_runs(5)))
     model.stop()
     monkeypatch.delenv("BACKEND")
 
-    replies = {run.output["body"]["reply"] for run in runs if run.name == "POST /chat"}
+    replies = {run.output["body"]["reply"] for run in runs if run.name == "POST /chat/<int:room>"}
     assert replies == {f"You said: {text}" for text in [*texts, "through ASGI"]}
     assert outcomes() == ["equal"] * 5

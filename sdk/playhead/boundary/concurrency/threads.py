@@ -11,13 +11,21 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextvars import Context
-from types import ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from playhead.boundary import callers, lanes
 from playhead.boundary.lanes import Lane
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NULL_SCOPE, ProcessState, Scope, Unwind, inside, local_scope
+from playhead.boundary.scope import (
+    NULL_SCOPE,
+    ProcessState,
+    Scope,
+    Unwind,
+    current,
+    inside,
+    local_scope,
+)
 from playhead.boundary.system.crash_reports import is_caused_by_divergence
 
 
@@ -41,8 +49,11 @@ class _Carried:
         try:
             if job is not None:
                 job.enter()
-            with inside(self._scope):
+            token = current.set(self._scope)
+            try:
                 return self._function(*args, **kwargs)
+            finally:
+                current.reset(token)
         finally:
             if job is not None:
                 job.leave()
@@ -139,6 +150,10 @@ def install_for_anyio(patches: Patches, module: ModuleType) -> None:
         return original(cls, as_job(scope, func, args), args, *rest, **kwargs)
 
     patches.replace(module.AsyncIOBackend, "run_sync_in_worker_thread", classmethod(run_sync))
+    # Its workers' queues are no part of any run, and a web framework uses them in every request.
+    if (queue := vars(module).get("Queue")) is not None:
+        methods = {x: inspect.unwrap(getattr(queue, x)) for x in ("put", "get", "_put", "_get")}
+        patches.replace(module, "Queue", type("Queue", (queue,), methods))
 
 
 def install_for_pools(patches: Patches, module: ModuleType) -> None:
@@ -192,23 +207,24 @@ def _target(function: Any, args: tuple[Any, ...]) -> Any:
     while True:
         if isinstance(function, functools.partial):
             function, args = function.func, (*function.args, *args)
-        elif inspect.isbuiltin(function) and type(function.__self__) is Context and args:
+        elif type(function) is BuiltinMethodType and type(function.__self__) is Context and args:
             function, args = args[0], args[1:]
         else:
             return function
 
 
 def _name(function: Any) -> str:
-    if not inspect.isroutine(function):
+    if type(function) not in (FunctionType, MethodType) and not inspect.isroutine(function):
         function = type(function)
     # Drop the enclosing functions, which change when the code is moved or run from a test.
     return str(getattr(function, "__qualname__", "")).rpartition("<locals>.")[2]
 
 
 def _is_application(function: Any) -> bool:
-    function = getattr(function, "__func__", function) if inspect.ismethod(function) else function
-    if not inspect.isfunction(function):
+    function = function.__func__ if isinstance(function, MethodType) else function
+    if not isinstance(function, FunctionType):
         return False
-    code = getattr(inspect.unwrap(function), "__code__", function.__code__)
+    inner = inspect.unwrap(function) if hasattr(function, "__wrapped__") else function
+    code = getattr(inner, "__code__", function.__code__)
     origin = callers.origin(str(function.__module__), code.co_filename)
     return origin is callers.CodeOrigin.APPLICATION

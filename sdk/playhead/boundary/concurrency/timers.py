@@ -13,6 +13,7 @@ from playhead.boundary import callers, lanes
 from playhead.boundary.patches import Builtin, Patches
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import CallScope, Timer, active_node
+from playhead.boundary.system.connections import GuardState
 
 _POLL = 0.001
 _IDLE_POLL = 0.05
@@ -51,7 +52,7 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
 
     @patches.around(module.Condition, "wait")
     def wait(original: Any, self: Any, timeout: Any = None) -> Any:
-        node = active_node()
+        node = active_node() if timeout is not None or GuardState.installed else None
         if node is None or not (_is_delay(timeout) or (timeout is None and node.offline)):
             return original(self, timeout)
         # The site is not numbered: whether a thread waits at all depends on thread timing.

@@ -64,7 +64,11 @@ _ROLES: dict[str, _Role | None] = {
 }
 _SINCE_FORMAT_2 = ("redis", "rq", "celery")
 
+_APPLICATION = callers.CodeOrigin.APPLICATION
+
 _switched_on: set[str] = set()
+_never_recorded: dict[str, callers.CodeOrigin] = {}
+"""The files whose reads are a library's own affair, for as long as their origin is as given."""
 
 
 def switch_on(patches: Patches, switch: str) -> None:
@@ -79,15 +83,27 @@ def reader(switch: str, depth: int = 1) -> Reader | None:
     `switch` is the name given to `switch_on`. The reading code is `depth` frames above the hook.
     """
     try:
+        file = (frame := sys._getframe(depth + 1)).f_code.co_filename
+        if _never_recorded.get(file, False) is callers.known_origins.get(file):
+            return None
+        if (origin := callers.origin_of(frame)) is not _APPLICATION and _has_no_role(frame):
+            _never_recorded[file] = origin
+            return None
         node = active_node()
         if node is None or switch not in _switched_on:
             return None
-        function = _function(sys._getframe(depth + 1), switch)
+        function = _function(frame, switch)
     except Exception:
         return None  # No Python code is calling, or the interpreter is shutting down.
     if function is None or (node.format == 1 and function in _SINCE_FORMAT_2):
         return None
     return node, function
+
+
+def _has_no_role(frame: FrameType) -> bool:
+    module = str(frame.f_globals.get("__name__"))
+    is_special = module.startswith(("rich.", "litellm.")) or frame.f_code.co_filename[:1] == "<"
+    return not is_special and _role(module) is None
 
 
 def _function(frame: FrameType | None, switch: str) -> str | None:

@@ -49,7 +49,7 @@ def report_connection(scope: Scope, host: str, port: int | None, client: str = "
 
 def check_address(address: Any) -> None:
     """Report that a socket is about to connect or send to `address`, in `socket`'s format."""
-    if (scope := _scope_to_notify()) is None:
+    if (scope := active_scope()) is None or not _is_watching(scope):
         return
     if isinstance(address, str | bytes | bytearray):
         if not _is_multiprocessing_call():
@@ -70,7 +70,7 @@ def check_peer(sock: Any) -> None:
     scope = active_scope()
     if isinstance(scope, MutedScope) and isinstance(sock, socket.socket):
         _http_sockets.add(sock)
-    if scope is None or _scope_to_notify() is None:
+    if scope is None or not _is_watching(scope):
         return
     # An HTTP client also writes between requests, as when it closes TLS. It will not in a replay.
     if _is_in_a_run(scope) and not scope.offline and _is_among(sock, _http_sockets):
@@ -112,10 +112,8 @@ def is_address(host: str) -> bool:
     return False
 
 
-def _scope_to_notify() -> Scope | None:
-    scope = active_scope()
-    is_guarded = scope and (GuardState.installed or scope.offline or _is_in_a_run(scope))
-    return scope if is_guarded else None
+def _is_watching(scope: Scope) -> bool:
+    return GuardState.installed or scope.offline or scope.private or scope.node is not None
 
 
 def _is_in_a_run(scope: Scope) -> bool:

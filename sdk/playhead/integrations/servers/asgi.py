@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from playhead.boundary import inbound, seam
 from playhead.boundary.inbound import InboundReplay, InboundRequest
 from playhead.boundary.lanes import running_loop
-from playhead.boundary.scope import NULL_SCOPE, Call, CallEvent, inside, is_unwinding
+from playhead.boundary.scope import NULL_SCOPE, Call, CallEvent, current, inside, is_unwinding
 from playhead.boundary.waits import await_turn
 from playhead.envelope.node import CLIENT_LEFT
 from playhead.integrations.servers.exchange import Exchange, recorded_request
@@ -27,29 +27,46 @@ _CLIENT_LEFT = Call("state", CLIENT_LEFT, {})
 _SHUTDOWN_SECONDS = 5.0
 
 
-async def observe(app: object, handle: App, scope: Message, receive: Receive, send: Send) -> None:
-    """Call `handle`, the method of `app` that takes requests. A request may become a run."""
-    if scope.get("type") == "http":
-        exchange = _AsgiExchange(app, scope, receive, send)
-        if (root := inbound.begin(exchange)) is not None:
-            exchange.root = root
-            return await exchange.run(handle)
-    elif scope.get("type") == "websocket":
-        inbound.start_serving()
-    return await handle(scope, receive, send)
+def observed(method: Callable[..., Awaitable[None]]) -> Callable[..., Awaitable[None]]:
+    """Wrap an application's `__call__`, so that a request may become a run."""
+
+    # Servers tell ASGI from WSGI by whether this is a coroutine function.
+    async def call(app: object, scope: Message, receive: Receive, send: Send) -> None:
+        is_observed = type(getattr(send, "__self__", None)) is _AsgiExchange
+        if not is_observed and scope.get("type") == "http":
+            exchange = _AsgiExchange(app, scope, receive, send)
+            if (root := inbound.begin(exchange)) is not None:
+                exchange.root = root
+                with exchange:
+                    return await method(app, scope, exchange.receive, exchange.send)
+        elif scope.get("type") == "websocket":
+            inbound.start_serving()
+        return await method(app, scope, receive, send)
+
+    return call
 
 
 class _AsgiExchange(Exchange):
+    """Use it in a `with` block around the application, and give that its `receive` and `send`."""
+
     protocol = "asgi"
+    listens = sends = 0
+    """How often the application has asked for more than the body, and how much it has sent."""
+    is_answered = _has_body = _is_cut_short = False
 
     def __init__(self, app: object, scope: Message, receive: Receive, send: Send) -> None:
-        super().__init__(app)
-        self._scope, self._receive, self._send = scope, receive, send
-        self._as_sent = scope.copy()  # Middleware and routers change it.
-        self.listens = 0
-        """How often the application has asked for a message that was not the request's body."""
-        self.sends = 0
-        self.is_answered = self._has_body = self._is_cut_short = False
+        self.app, self.scope, self._receive, self._send = app, scope, receive, send
+        self._as_sent, self._body = scope.copy(), []  # Middleware and routers change `scope`.
+
+    def __enter__(self) -> None:
+        self._token = current.set(self.root)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            current.reset(self._token)
+        except ValueError:
+            pass  # An unfinished coroutine that is garbage-collected is closed in another context.
+        self.end(error)
 
     def request(self, body: bytes) -> InboundRequest:
         scope = self._as_sent
@@ -69,22 +86,13 @@ class _AsgiExchange(Exchange):
 
     def route(self) -> str | None:
         pattern, steps = (
-            getattr(self._scope.get("route"), "path", None),
-            self._scope["path"].split("/"),
+            getattr(self.scope.get("route"), "path", None),
+            self.scope["path"].split("/"),
         )
         if not isinstance(pattern, str) or pattern.count("/") >= len(steps):
             return None
         # A router that is included or mounted may know only the end of the pattern.
         return "/".join(steps[: len(steps) - pattern.count("/")]) + pattern
-
-    async def run(self, handle: App) -> None:
-        try:
-            with inside(self.root):
-                await handle(self._scope, self.receive, self.send)
-        except BaseException as error:
-            self.end(error)
-            raise
-        self.end()
 
     async def receive(self) -> Message:
         self.listens += 1
@@ -109,10 +117,12 @@ class _AsgiExchange(Exchange):
 
     async def send(self, message: Message) -> None:
         root, kind, body = self.root, message["type"], message.get("body", b"")
-        is_chunk = kind == "http.response.start" or (body and not self.is_keep_alive(bytes(body)))
+        is_chunk = kind == "http.response.start" or (
+            body and not (body[:1] == b":" and self.is_keep_alive(bytes(body)))
+        )
         if is_chunk:
-            if (turn := root.turn(CallEvent.CHUNK)) is not None:
-                await await_turn(root, turn)
+            if root.offline:
+                await await_turn(root, root.turn(CallEvent.CHUNK))
             self.sends += 1
             if kind == "http.response.start":
                 if iter(headers := message.get("headers", ())) is headers:
@@ -145,10 +155,11 @@ def _as_text(headers: Any) -> list[tuple[str, str]]:
 async def replay(app: App, recorded: InboundReplay) -> None:
     """Start the application, hand it the recorded request, and shut it down."""
     async with _lifespan(app) as state:
-        client = _RecordedClient(app, recorded, state)
-        client.exchange.root = recorded.begin()
+        exchange = _RecordedClient(app, recorded, state).exchange
+        exchange.root = recorded.begin()
         try:
-            await client.exchange.run(app)
+            with exchange:
+                await app(exchange.scope, exchange.receive, exchange.send)
         finally:
             await recorded.run_end.await_()
 

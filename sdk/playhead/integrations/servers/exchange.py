@@ -15,19 +15,19 @@ from playhead.integrations.servers import applications
 
 
 class Exchange(ABC):
-    """An `Inbound` for a request. Set `root` before the application gets the request."""
+    """An `Inbound` for a request. Set `app` and `_body` first, and `root` once it is open."""
 
     form = "request"
     shape: Shape = "exchange"
     protocol: str
+    app: object
     root: CallScope
-
-    def __init__(self, app: object) -> None:
-        self.app = app
-        self.has_client_left = False
-        self._body: list[bytes] = []
-        self._size = 0
-        self._is_event_stream = False
+    pattern: str | None = None
+    """The pattern that the path matched, once it is known. `route` is asked until then."""
+    has_client_left = False
+    _body: list[bytes]
+    _size = 0
+    _headers: Headers = ()
 
     @abstractmethod
     def request(self, body: bytes) -> InboundRequest: ...
@@ -39,7 +39,10 @@ class Exchange(ABC):
     def describe(self) -> Call:
         request = self.request(b"".join(self._body))
         return Call(
-            "agent", f"{request.method} {self.route() or request.path}", request, "exchange"
+            "agent",
+            f"{request.method} {self.pattern or self.route() or request.path}",
+            request,
+            "exchange",
         )
 
     def entry_point(self) -> Mapping[str, str]:
@@ -57,27 +60,30 @@ class Exchange(ABC):
             self.root.unsupported(f"a request body of over {MAX_REQUEST_BYTES >> 20} MB")
 
     def respond(self, status: int, headers: Headers) -> None:
-        self._is_event_stream = header(headers, "content-type").startswith("text/event-stream")
+        self._headers = headers
         self.root.chunk(HttpHead(status, headers))
 
     def is_keep_alive(self, chunk: bytes) -> bool:
         """Return whether a chunk is only a comment in an event stream, which clients ignore."""
-        if not (self._is_event_stream and chunk.startswith(b":")):
+        if not (chunk[:1] == b":" and "text/event-stream" in header(self._headers, "content-type")):
             return False
         return all(line.startswith(b":") for line in chunk.splitlines() if line)
 
     def end(self, error: BaseException | None = None) -> None:
         """End the run, once the tasks and threads that the request started have ended."""
         root = self.root
-        # Frameworks turn a lost connection into one of these, or into a cancellation.
-        is_due_to_client = isinstance(error, OSError) or not isinstance(error, Exception)
-        is_due_to_client |= type(error).__name__ == "ClientDisconnect"
-        if self.has_client_left and is_due_to_client:
+        if self.has_client_left and _is_due_to_the_client(error):
             root.after_background(root.closed)
         elif error is None:
             root.after_background(partial(root.returned, None))
         else:
             root.after_background(partial(root.raised, error))
+
+
+def _is_due_to_the_client(error: BaseException | None) -> bool:
+    """Frameworks turn a lost connection into one of these errors, a cancellation, or nothing."""
+    is_lost = isinstance(error, OSError) or type(error).__name__ == "ClientDisconnect"
+    return is_lost or not isinstance(error, Exception)
 
 
 def recorded_request(root: Node) -> InboundRequest:

@@ -7,7 +7,9 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
+from playhead.boundary.scope import active_node
 from playhead.integrations.servers import applications, asgi, wsgi
+from playhead.integrations.servers.exchange import Exchange
 
 _CLASSES = {
     "fastapi.applications": ("FastAPI", asgi),
@@ -23,18 +25,19 @@ def install(patches: Patches, module: ModuleType) -> None:
     cls = getattr(module, name)
     original, initialise = cls.__call__, cls.__init__
 
-    # Servers tell ASGI from WSGI by whether this is a coroutine function.
-    async def call_asgi(self: Any, scope: Any, receive: Any, send: Any) -> None:
-        await asgi.observe(self, original.__get__(self), scope, receive, send)
-
-    def call_wsgi(self: Any, environ: Any, start_response: Any) -> Any:
-        return wsgi.observe(self, original.__get__(self), environ, start_response)
-
     @functools.wraps(initialise)
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         initialise(self, *args, **kwargs)
         applications.note_creation(self)
 
-    call = call_asgi if protocol is asgi else call_wsgi
-    patches.replace(cls, "__call__", functools.wraps(original)(call))
+    patches.replace(cls, "__call__", functools.wraps(original)(protocol.observed(original)))
     patches.replace(cls, "__init__", __init__)
+
+
+def install_for_django_routes(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.BaseHandler, "resolve_request")
+    def resolve_request(original: Any, handler: Any, request: Any) -> Any:
+        match, node = original(handler, request), active_node()
+        if node is not None and isinstance(node.inbound, Exchange):
+            node.inbound.pattern = f"/{match.route}"
+        return match

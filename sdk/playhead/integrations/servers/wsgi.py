@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 from urllib.parse import quote, unquote
@@ -26,24 +27,26 @@ _CONNECTION = (
 _BARE_HEADERS = ("CONTENT_TYPE", "CONTENT_LENGTH")
 
 
-def observe(app: object, handle: App, environ: Environ, start_response: Any) -> Iterable[bytes]:
-    """Call `handle`, the method of `app` that takes requests. The request may become a run."""
-    exchange = _WsgiExchange(app, environ, start_response)
-    if (root := inbound.begin(exchange)) is None:
-        return handle(environ, start_response)
-    exchange.root = root
-    return exchange.run(handle)
+def observed(method: Callable[..., Iterable[bytes]]) -> Callable[..., Iterable[bytes]]:
+    """Wrap an application's `__call__`, so that a request may become a run."""
+
+    def call(app: object, environ: Environ, start_response: Any) -> Iterable[bytes]:
+        exchange = _WsgiExchange(app, environ, start_response)
+        if (root := inbound.begin(exchange)) is None:
+            return method(app, environ, start_response)
+        exchange.root = root
+        return exchange.run(partial(method, app))
+
+    return call
 
 
 class _WsgiExchange(Exchange):
     protocol = "wsgi"
+    _head: tuple[int, Headers] | None = None
 
     def __init__(self, app: object, environ: Environ, start_response: Any) -> None:
-        super().__init__(app)
-        self._environ, self._start_response = environ, start_response
-        self._as_sent = environ.copy()  # Middleware changes it.
-        self._head: tuple[int, Headers] | None = None
-        self._route: str | None = None
+        self.app, self._environ, self._start_response = app, environ, start_response
+        self._as_sent, self._body = environ.copy(), []  # Middleware changes `environ`.
 
     def request(self, body: bytes) -> InboundRequest:
         environ = self._as_sent
@@ -64,8 +67,8 @@ class _WsgiExchange(Exchange):
     def route(self) -> str | None:
         # Flask removes the request from the environment as it ends.
         rule = getattr(self._environ.get("werkzeug.request"), "url_rule", None)
-        self._route = self._route or (rule and str(rule))
-        return self._route
+        self.pattern = rule and str(rule)
+        return self.pattern
 
     def run(self, handle: App) -> Iterable[bytes]:
         environ = self._environ
@@ -99,10 +102,12 @@ class _WsgiExchange(Exchange):
         root = self.root
         if (head := self._head) is not None:
             self._head = None
-            wait_turn(root, root.turn(CallEvent.CHUNK))
+            if root.offline:
+                wait_turn(root, root.turn(CallEvent.CHUNK))
             self.respond(*head)
         if isinstance(data, bytes):
-            wait_turn(root, root.turn(CallEvent.CHUNK))
+            if root.offline:
+                wait_turn(root, root.turn(CallEvent.CHUNK))
             root.chunk(b"" if self.is_keep_alive(data) else data)
 
 

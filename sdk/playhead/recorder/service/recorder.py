@@ -15,7 +15,8 @@ from playhead.envelope.signals import reraise_if_from_a_handler
 from playhead.recorder.open_node import OpenNode
 from playhead.recorder.recorder import Recorder
 from playhead.recorder.run import Run
-from playhead.recorder.service.request import RequestRoot, RequestRun
+from playhead.recorder.service.request import RequestRoot
+from playhead.recorder.service.run import RequestRun
 from playhead.recorder.startup import PLAIN_KINDS, Startup
 
 _MAX_EARLY_RUNS = 20
@@ -41,6 +42,8 @@ class ServiceRecorder(Recorder):
 
     @property
     def node(self) -> OpenNode | None:
+        if self._startup.is_over and not callers.IMPORTS_IN_PROGRESS:
+            return None  # The short way, since every hook asks.
         return self._startup.root if self._is_starting() else None
 
     @property
@@ -70,7 +73,7 @@ class ServiceRecorder(Recorder):
         self._startup.is_over = True
         try:
             run = RequestRun(self.sink, partial(self._request_facts, monotonic()), self.redaction)
-            return RequestRoot(self, run, inbound, self._startup).register()
+            return RequestRoot(self, run, inbound, self._startup)
         except Exception as error:
             reraise_if_from_a_handler(error)
             warn_once(f"a request could not be recorded ({type(error).__name__})", error)

@@ -1,126 +1,47 @@
-"""The run of one request or job.
+"""The nodes of a request's or job's run.
 
-It is *tentative* until it calls a model, a tool or an agent, and most never do. Until then nothing
-is stored, and the request and its queries are not even encoded: their nodes only hold references.
+While the run is tentative, its root and its queries are not even encoded. They hold references.
 """
 
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.database import QueryResult
+from playhead.boundary.http import HttpHead
+from playhead.boundary.lanes import current_lane
 from playhead.boundary.real_time import time_ns
 from playhead.boundary.scope import NULL_SCOPE, Call, CallScope, Inbound, Waitable, inside
-from playhead.boundary.system import files
 from playhead.envelope.digest import fingerprint
-from playhead.envelope.node import Mark, Node, State
+from playhead.envelope.node import Mark, State
 from playhead.envelope.values import Json
-from playhead.recorder.background import Background
 from playhead.recorder.capture.input import CapturedCall
+from playhead.recorder.node_events import NodeEvents
+from playhead.recorder.observations import Observations
 from playhead.recorder.open_node import OpenNode, RunOwner
-from playhead.recorder.redaction import Redaction
-from playhead.recorder.run import Run
 from playhead.recorder.service.caches import CacheFill, filling
-from playhead.recorder.sinks.base import Sink
+from playhead.recorder.service.lazy import Lazy
+from playhead.recorder.service.run import RequestRun
 from playhead.recorder.startup import Startup
-from playhead_exporter.errors import PlayheadError
+from playhead_exporter.otlp import storable
 
 BACKGROUND_SECONDS = 300.0
 """How long after its response a run waits for the tasks and threads that it started."""
 
 _WORTH_STORING = frozenset({"llm", "tool", "agent"})
-_MAX_HELD_BYTES = 64 << 20
-_NODE_BYTES = 2_000
+_MAX_HELD_CHUNKS = 4
 _NOT_CAPTURED = {kind: CapturedCall(kind, "", {}, fingerprint({}), {}) for kind in ("agent", "db")}
 
 _waiting: weakref.WeakSet[RequestRun] = weakref.WeakSet()
-
-
-class _HeldNodes(Sink):
-    """The sink of a tentative run."""
-
-    def __init__(self, run: RequestRun) -> None:
-        self._run = weakref.ref(run)
-        self.outer_span = run.real_sink.outer_span  # type: ignore[method-assign]
-
-    def add(self, run_id: str, node: Node, size: int) -> None:
-        if (run := self._run()) is not None:
-            run.put_off(partial(run.store, node, size), size)
-
-
-class RequestRun(Run):
-    background: Background
-
-    def __init__(
-        self, sink: Sink, facts: Callable[[], Mapping[str, Any]], redaction: Redaction
-    ) -> None:
-        self.real_sink = sink
-        super().__init__(_HeldNodes(self), facts, redaction)
-        self.is_tentative, self.clock.counts_turns = True, False
-        self.background = Background()
-        self.warm: set[tuple[CacheFill, bool]] = set()
-        """The cache fills whose calls this run has, each with whether a replay repeats them."""
-        self._put_off: list[Callable[[], None]] = []
-        self._held_bytes = 0
-
-    @property
-    def is_full(self) -> bool:
-        return self.is_tentative and self._held_bytes > _MAX_HELD_BYTES
-
-    def put_off(self, work: Callable[[], None], size: int = 0) -> None:
-        """Do some work only if the run is stored. Until then it holds about `size` bytes."""
-        with self.lock:
-            if self.is_tentative:
-                self._held_bytes += size + _NODE_BYTES
-                if self.is_full or self.ended:
-                    self._put_off.clear()
-                else:
-                    self._put_off.append(work)
-                return
-        work()
-
-    def store(self, node: Node, size: int) -> None:
-        with self.lock:
-            self.real_sink.add(self.id, node, size)
-
-    def gap(self, error: BaseException, *, logged: bool = False) -> None:
-        self.put_off(partial(super().gap, error, logged=logged))
-
-    def note_unsupported(self, what: str, warning: str = "") -> None:
-        self.put_off(partial(super().note_unsupported, what, warning))
-
-    def take(self, node: Node, own_hash: bytes, size: int) -> None:
-        if (fill := getattr(self.open.get(node.id), "fill", None)) is not None:
-            fill.add_node(node, own_hash, size)
-        super().take(node, own_hash, size)
-
-    def keep(self) -> None:
-        """Store the run from now on, and all that was put off."""
-        with self.lock:
-            was_full, work, self._put_off = self.is_full, self._put_off, []
-            self.is_tentative, self.clock.counts_turns, self.sink = False, True, self.real_sink
-        if was_full:
-            limit = f"{_MAX_HELD_BYTES >> 20} MB"
-            self.gap(PlayheadError(f"it used over {limit} of data before its first model call"))
-        for each in work:
-            each()
-        with self.lock:
-            for node in list(self.open.values()):
-                self.sink.opened(node)
-
-    def discard(self) -> None:
-        """End a tentative run. Hold `lock`."""
-        self.ended = True
-        self._put_off.clear()
-        self.open.clear()
-        files.switch_off(self.id)
 
 
 class RequestNode(OpenNode):
@@ -133,18 +54,21 @@ class RequestNode(OpenNode):
 
     @property
     def node(self) -> OpenNode | None:
-        background = self.run.background
-        return None if background.departed and background.has_caller_departed() else super().node
+        run = self.run
+        if run.background.departed and run.background.has_caller_departed():
+            return None
+        return self if not run.ended and run.pid == os.getpid() else super().node
 
     def enter(self, call: Call) -> CallScope | None:
         run, root = self.run, self.root
         # Only the first request imports a module, but every replay does.
-        if callers.is_importing():
+        if callers.IMPORTS_IN_PROGRESS and callers.is_importing():
             return root.startup.root.enter(call)
-        if self.node is None and run.pid == os.getpid():
-            # Work that outlasts a request is most likely for other requests, so it is not linked.
-            return self.run_owner.enter(call)
-        if run.is_tentative and self.node is not None:
+        if self.node is None:
+            if run.pid == os.getpid():
+                # Work that outlasts a request is most likely for others, so it is not linked.
+                return self.run_owner.enter(call)
+        elif run.is_tentative:
             if call.kind in _WORTH_STORING:
                 root.keep()
             elif run.is_full or self.is_same_call(call):
@@ -175,7 +99,7 @@ class RequestNode(OpenNode):
         self.run.put_off(partial(super().store_variable, name, value))
 
     def remember(self, source: str, function: str, value: Json) -> None:
-        if callers.is_importing():
+        if callers.IMPORTS_IN_PROGRESS and callers.is_importing():
             self.root.startup.root.remember(source, function, value)
             return
         if (fill := filling.get()) is not None and fill.parent_id == self.id:
@@ -189,7 +113,7 @@ class RequestNode(OpenNode):
             super().made_secret(secret)
 
     def fill_cache(self, compute: Callable[[], Any]) -> tuple[Any, object]:
-        if self.run.is_tentative and self.run.is_full:
+        if self.run.is_full:
             return compute(), None
         return CacheFill(self.id).run(self, compute, self.run.warm)
 
@@ -202,26 +126,47 @@ class RequestNode(OpenNode):
         return True
 
 
-class _DeferredQuery(RequestNode):
+class _DeferredQuery(Lazy, RequestNode):
     """A query in a tentative run. Its input and result are captured only if the run is stored."""
 
+    captured = _NOT_CAPTURED["db"]
+    _cancel_requests = sys.maxsize  # By the time that it is captured, that can no longer be told.
+
     def __init__(self, parent: RequestNode, call: Call) -> None:
-        super().__init__(parent.run_owner, parent.run, parent, call, _NOT_CAPTURED["db"])
-        self.root, self._call = parent.root, call
+        self.parent, self.root, self.run_owner = parent, parent.root, parent.run_owner
+        self.run, self._call, self._context = parent.run, call, copy_context()
+        self.lane = lane = current_lane()
+        self.site, lane.made_nodes = callers.call_site() or lane.site, True
         self.run.put_off(self._capture_input)
-        self.run.open[self.id] = self
+
+    def _prepare(self) -> None:
+        NodeEvents.__init__(self)
+        self.id, self.site = os.urandom(8).hex(), storable(self.site)
+        self._context.run(self._describe, self._call, self.captured)
+
+    def replace_input(self, call: Call) -> None:
+        self.prepare()
+        super().replace_input(call)
 
     def _capture_input(self) -> None:
         if self.captured is _NOT_CAPTURED["db"]:
             self.replace_input(self._call)
+        with self.run.lock:
+            if not self.ended:
+                self.run.open[self.id] = self
+
+    def begin(self) -> None:
+        with self.run.lock:
+            if self.start is None:
+                self.start_ns, self.start = time_ns(), self.run.clock.stamp()
 
     def finish(self, state: State, result: object, error: BaseException | None) -> Waitable | None:
         run = self.run
         with run.lock:
             if run.is_tentative and not self.ended:
-                self.begin()
+                if self.start is None:
+                    self.begin()
                 self.ended, end = True, self._answered or (run.clock.stamp(), time_ns())
-                run.open.pop(self.id, None)
                 size = result.size if isinstance(result, QueryResult) else 0
                 run.put_off(partial(self._capture_outcome, state, result, error, end), size)
                 return None
@@ -237,19 +182,37 @@ class _DeferredQuery(RequestNode):
             self.run.gap(internal)
 
 
-class RequestRoot(RequestNode):
+class RequestRoot(Lazy, RequestNode):
     """The root of a request's or job's run."""
+
+    inbound: Inbound
+    parent, site, executes = None, "", True
+    captured = _NOT_CAPTURED["agent"]
+    _timer: threading.Timer | None = None
+    # The frames of a server and a framework are many, and none of them is the application's.
+    _SPAWN_FRAMES = 12
 
     def __init__(
         self, owner: RunOwner, run: RequestRun, inbound: Inbound, startup: Startup
     ) -> None:
-        call = Call("agent", "", {}, inbound.shape)
-        super().__init__(owner, run, None, call, _NOT_CAPTURED["agent"])
-        self.startup, self._inbound, self.site = startup, inbound, ""
-        self._timer: threading.Timer | None = None
+        self.id, self.observations, self._counts = os.urandom(8).hex(), Observations(), {}
+        self.run_owner, self.run, self.startup, self.inbound = owner, run, startup, inbound
+        self.lane, self._context = current_lane(), copy_context()
+        self._held_chunks: list[tuple[object, Mark]] = []
+        self.start_ns, self.start = time_ns(), run.clock.stamp()
+
+    def _prepare(self) -> None:
+        self.run.prepare()
         self.new_secrets: list[str] = []
         """The tokens that the application made before the request was captured."""
-        self.start_ns, self.start = time_ns(), run.clock.stamp()
+        call = Call("agent", "", {}, self.inbound.shape)
+        self._context.run(self._describe, call, self.captured)
+        for chunk, mark in self._held_chunks:
+            self.collector.add(chunk)
+            self.chunk_marks.append(mark)
+        self._held_chunks.clear()
+        if not self.run.ended:
+            self.run.open = {self.id: self, **self.run.open}
 
     @property
     def root(self) -> RequestRoot:  # type: ignore[override]
@@ -261,12 +224,21 @@ class RequestRoot(RequestNode):
     def begin(self) -> None:
         pass
 
+    def chunk(self, value: object) -> None:
+        with self.run.lock:
+            is_small = len(value) < 1 << 20 if type(value) is bytes else type(value) is HttpHead
+            if is_small and not self.is_prepared and len(self._held_chunks) < _MAX_HELD_CHUNKS:
+                self._held_chunks.append((value, self.run.clock.stamp()))
+                return
+        super().chunk(value)
+
     def capture(self, *, again: bool = False) -> None:
         """Capture the request, as far as the application has read it."""
         if again or self.captured is _NOT_CAPTURED["agent"]:
+            self.prepare()
             try:
                 with inside(NULL_SCOPE):
-                    call = self._inbound.describe()
+                    call = self.inbound.describe()
             except Exception as error:
                 self.run.gap(error)
             else:
@@ -277,7 +249,7 @@ class RequestRoot(RequestNode):
 
     def keep(self) -> None:
         """Store the run, which has turned out to call a model, a tool or an agent."""
-        inbound, run = self._inbound, self.run
+        inbound, run = self.inbound, self.run
         self.capture(again=True)
         self.attributes[semconv.RUN_ROOT] = inbound.form
         self.attributes[semconv.RUN_PROTOCOL] = inbound.protocol
@@ -296,11 +268,16 @@ class RequestRoot(RequestNode):
     def join_sender(self) -> None:
         try:
             with inside(NULL_SCOPE):
-                self.join(self._inbound.carrier())
+                self.join(self.inbound.carrier())
         except Exception as error:
             self.run.gap(error)
 
     def after_background(self, callback: Callable[[], object]) -> None:
+        run = self.run
+        with run.lock:
+            if run.is_tentative and not run.background.lanes:
+                self.ended = True
+                return run.discard()
         super().after_background(callback)
         self._limit_waiting()
 
