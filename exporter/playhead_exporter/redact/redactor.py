@@ -125,6 +125,10 @@ class Redactor:
                 results[key] = data[key]
         return data
 
+    def is_known_secret(self, text: str) -> bool:
+        """Return whether the text holds a secret that has been found before."""
+        return self._known.is_in(text)
+
     def remembered(self, key: tuple[Any, ...], redact: Callable[[], _T]) -> _T:
         """Return `redact()`, cached under `key` until another secret is learnt."""
         self._known.refresh()

@@ -299,6 +299,9 @@ class Scope:
     def check_program(self, program: str, client: str) -> None:
         """Raise if `client`, such as "os.exec", may not start this program, which gets no node."""
 
+    def check_unpickling(self, module: str, name: str) -> None:
+        """Raise if a pickle, which may come from the recording, may not use this class."""
+
     def diverts(self, path: str) -> bool:
         """Return whether a write to this path goes to the replay's scratch folder."""
         return False
@@ -408,6 +411,9 @@ class GuardedScope(Scope):
 
     def check_program(self, program: str, client: str) -> None:
         self._outer.check_program(program, client)
+
+    def check_unpickling(self, module: str, name: str) -> None:
+        self._outer.check_unpickling(module, name)
 
     def diverts(self, path: str) -> bool:
         return self._outer.diverts(path)

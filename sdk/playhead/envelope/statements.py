@@ -45,6 +45,7 @@ _GENERATED = re.compile(
     """,
     re.X,
 )
+_SETTING = re.compile(r"\s*(SET\s|PRAGMA\s[^(]*=|SELECT\s+(pg_catalog\.)?set_config\s*\()", re.I)
 _COLUMNS = re.compile(r"^(SELECT(?: DISTINCT)?) [^()]*? (?=FROM )", re.I)
 _LINE_LENGTH = 160
 
@@ -80,6 +81,11 @@ def statement_of(node: Node) -> str:
     """Return the statement of a `db` node, or "" if it has none or is of another kind."""
     given = node.input_data if node.kind == "db" else None
     return str(given.get("statement", "")) if isinstance(given, dict) else ""
+
+
+def changes_a_setting(sql: str) -> bool:
+    """Return whether a statement changes a setting of its connection."""
+    return _SETTING.match(sql) is not None
 
 
 def one_line(statement: str) -> str:

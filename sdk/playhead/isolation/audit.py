@@ -72,7 +72,7 @@ class trusted:
 
 
 def install(patches: Patches, _: ModuleType) -> None:
-    watched = frozenset({*_WRITES, *_PROGRAMS, *_SIGNALS, "pdb.Pdb"})
+    watched = frozenset({*_WRITES, *_PROGRAMS, *_SIGNALS, "pdb.Pdb", "pickle.find_class"})
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         # During shutdown this module's globals are set to None.
@@ -88,6 +88,11 @@ def install(patches: Patches, _: ModuleType) -> None:
 
 
 def _check(scope: Any, event: str, args: tuple[Any, ...]) -> None:
+    if event == "pickle.find_class":
+        caller = str(sys._getframe(2).f_globals.get("__name__"))
+        if not caller.startswith(("multiprocessing.", "playhead.")):
+            scope.check_unpickling(*args)
+        return
     if event in _PROGRAMS:
         scope.check_program(os.fsdecode(args[0] or "a program") if args else "a program", event)
         return

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from typing import Any
+from uuid import UUID
 
 from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane, running_task
@@ -16,7 +17,7 @@ from playhead.boundary.real_time import time_ns
 from playhead.boundary.scope import NULL_SCOPE, CallScope, ThreadJob, Timer, inside
 from playhead.envelope import values
 from playhead.envelope.files import FileState
-from playhead.envelope.node import EXECUTING_KINDS, Node, Shape
+from playhead.envelope.node import EXECUTING_KINDS, Draws, Node, Shape
 from playhead.envelope.remarks import Remark, RemarkKind
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
@@ -99,6 +100,22 @@ class NodeEvents(CallScope):
                     self.run.sink.opened(holder)
         except Exception as error:
             self.run.gap(error)
+
+    def without_tokens(self, entropy: tuple[Draws, ...]) -> tuple[Draws, ...]:
+        """Replace each UUID that has turned out to be a secret, such as a new session's token."""
+        is_secret = self.run.redactor.is_known_secret
+
+        def checked(value: Json) -> Json:
+            made = UUID(int=value[0]) if type(value) is list else None
+            is_token = made is not None and is_secret(f"{made} {made.hex}")
+            return [UUID(bytes=os.urandom(16), version=4).int, value[1]] if is_token else value
+
+        return tuple(
+            draws._replace(values=tuple(map(checked, draws.values)))
+            if draws.source == "uuid.uuid4" and self.run.background and not self.offline
+            else draws
+            for draws in entropy
+        )
 
     def made_secret(self, secret: str) -> None:
         try:

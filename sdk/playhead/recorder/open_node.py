@@ -552,7 +552,7 @@ class OpenNode(NodeEvents):
                 end_ns=end_ns,
                 late=self.late,
                 moments=moments,
-                entropy=entropy,
+                entropy=self.without_tokens(entropy),
                 printed=printed,
             )
             self.holds_run = False
@@ -601,7 +601,9 @@ class OpenNode(NodeEvents):
     def snapshot(self) -> Node:
         with self.run.lock:
             moments, entropy = self.observations.so_far()
-            node = self.draft("open", Output(), moments=moments, entropy=entropy)
+            node = self.draft(
+                "open", Output(), moments=moments, entropy=self.without_tokens(entropy)
+            )
         if self.parent is not None and not node.chunk_marks:
             return node
         attributes = self.run.root_attributes() if self.parent is None else {}

@@ -20,6 +20,7 @@ from playhead.boundary.system import files
 from playhead.envelope import digest
 from playhead.envelope.node import Draws, Mark, Node, replace_fields
 from playhead.envelope.recording import STARTUP_ROOT
+from playhead.envelope.statements import changes_a_setting, statement_of
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import capture_call
 from playhead.recorder.capture.output import Output
@@ -117,7 +118,7 @@ class Startup(Sink):
     def add(self, run_id: str, node: Node, size: int) -> None:
         self.run.leaves.clear()
         if node.parent_id == self.setup.id:
-            if not self._is_new_answer(node):
+            if _sets_a_value(node) or not self._is_new_answer(node):
                 return
             node = replace_fields(node, attributes={**node.attributes, semconv.NODE_SETUP: True})
         if len(self.nodes) < _MAX_NODES and self._size + size <= _MAX_BYTES:
@@ -208,6 +209,12 @@ class StartupWriter:
                 self._sink.add(run_id, node, 0)
             self._sink.keep_alive(run_id)
             self._sink.complete(run_id, root, leaves, run.gap_reason, 0)
+
+
+def _sets_a_value(node: Node) -> bool:
+    """Whether a query is a `SET`, which needs no answer, and may name the request's own user."""
+    is_sql = node.attributes.get(semconv.DB_SYSTEM_NAME) != "redis"
+    return is_sql and not node.failed and changes_a_setting(statement_of(node))
 
 
 def _with_current_rules(node: Node, redactor: RunRedactor) -> Node:

@@ -119,6 +119,9 @@ class Replayer(NodeOwner):
                 self.enter_after(call, parent)
             if (recorded := choice.recorded) is not None:
                 state.matching.index.used.add(recorded.id)
+                if recorded.kind == "db" and not recorded.trusted:
+                    state.has_served_untrusted_rows = True
+                    self.main.state.has_served_untrusted_rows = True
                 state.counterparts[node.id] = recorded
                 state.matching.comparison.note_opaque(recorded, captured.data, "input")
                 self.injector.on_admitted(choice)

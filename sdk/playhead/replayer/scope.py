@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.lanes import current_lane
 from playhead.replayer.divergence import Finding
+from playhead.replayer.inputs.pickles import only_builds_a_value
 from playhead.replayer.isolation import IsolatedScope
 from playhead.replayer.live_calls import require_credentials
 from playhead.replayer.state import ReplayState
@@ -24,6 +25,13 @@ class ReplayScope(IsolatedScope):
         if self.is_live or self.isolation.hosts.allow(host, port):
             self.state.refuse_served_address(self.state.variables.source_of(host, port))
         super().check_network(host, port, client)
+
+    def check_unpickling(self, module: str, name: str) -> None:
+        state = self.state
+        if state.has_served_untrusted_rows and not only_builds_a_value(module, name):
+            line = f"A pickle names {module}.{name}, and may come from this untrusted recording."
+            advice = "Add its signer to playhead.keys, if you trust them to run code here."
+            state.refuse_access((line,), advice)
 
     def check_credentials(self, request: HttpRequest) -> None:
         require_credentials(self.state, request, None)
@@ -45,5 +53,5 @@ class ReplayScope(IsolatedScope):
     def incompatible(self, reason: str) -> None:
         root = self.state.recording.root
         lines = (f"Replay cannot go on, because {reason}.", "A tool might run for real.")
-        advice = "Install a version that docs/reference/integrations.md lists, or upgrade Playhead."
+        advice = "Install a version that docs/reference/frameworks.md lists, or upgrade Playhead."
         self.state.refuse(Finding(root.selector, root.title, lines, (advice,)), current_lane())

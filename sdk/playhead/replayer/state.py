@@ -59,6 +59,7 @@ class ReplayState:
 
     is_in_a_child = False
     keeps_order = True
+    has_served_untrusted_rows = False
 
     def __init__(self, recording: Recording, options: Options, child_setup: ChildSetup) -> None:
         self.recording, self.options, self.child_setup = recording, options, child_setup
@@ -78,9 +79,9 @@ class ReplayState:
 
         # What the program finds outside itself.
         overlay, allowed = Overlay(child_setup.folder), child_setup.allow_writes
-        self.disk = RecordedFiles(recording, overlay, allowed, bindings, self._refuse_access)
+        self.disk = RecordedFiles(recording, overlay, allowed, bindings, self.refuse_access)
         self.isolation = Isolation(
-            child_setup, options, self.disk, overlay, self._refuse_access, self.is_in_a_child
+            child_setup, options, self.disk, overlay, self.refuse_access, self.is_in_a_child
         )
         self.entropy = ServedEntropy(recording, options.fresh_entropy)
         self.variables = RecordedVariables(recording, bindings, options)
@@ -213,9 +214,9 @@ class ReplayState:
                 "not set here and was served from the recording. That may be production."
             )
             advice = f"Set {variable} to the address that you mean."
-            self._refuse_access((line, "Nothing was sent."), advice)
+            self.refuse_access((line, "Nothing was sent."), advice)
 
-    def _refuse_access(self, lines: tuple[str, ...], advice: str) -> NoReturn:
+    def refuse_access(self, lines: tuple[str, ...], advice: str) -> NoReturn:
         """Refuse an operation such as a write, and attribute the finding to the current node."""
         node, site = active_node(), callers.call_site()
         where = (node and self.counterparts.get(node.id)) or self.recording.root

@@ -1,13 +1,20 @@
 """`init(per_request=True)`, and replays of a request in the test's own process."""
 
 import asyncio
+import contextlib
+import datetime
 import functools
+import json
 import os
+import pickle
 import sqlite3
+import uuid
+from pathlib import Path
 
 import flask
 import httpx
 import pytest
+import sqlalchemy
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
@@ -15,7 +22,7 @@ from starlette.routing import Route
 import playhead
 from playhead.recorder.service import request as request_nodes
 from playhead.recorder.service import run as request_runs
-from tests.support.programs import PYTHON, cli_json, python, write
+from tests.support.programs import PYTHON, cli, cli_json, python, write
 from tests.support.services import run_ids, text_of
 
 
@@ -200,3 +207,83 @@ def test_a_request_that_is_killed_replays_as_far_as_it_got():
     assert python(*command, env={"GREETING": "Hi, "}).returncode == 137
     report = cli_json("replay", "last", status=1)
     assert "incomplete run stopped at tool:die#1" in report["divergence"]["message"]
+
+
+def test_a_token_that_is_made_with_uuid_is_not_stored():
+    def service():
+        app = flask.Flask("shop")
+
+        @app.post("/")
+        def sign_up():
+            token, order = uuid.uuid4().hex, str(uuid.uuid4())
+            with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+                connection.execute("CREATE TABLE logins (token)")
+                connection.execute("INSERT INTO logins (token) VALUES (?)", [token])
+            return {"greeting": shout("welcome"), "yours": token, "order": order}
+
+        return app
+
+    answer = json.loads(get(service(), "/", method="POST"))
+    (recording,) = stored()
+    token = uuid.UUID(answer["yours"])
+    assert not any(str(form) in text_of(recording) for form in (token.hex, token.int))
+    assert playhead.replay(recording).run(service())["body"]["order"] == answer["order"]
+
+
+def test_what_a_request_sets_as_it_connects_is_in_no_other_run():
+    def service():
+        engine = sqlalchemy.create_engine("sqlite:///shop.db", poolclass=sqlalchemy.NullPool)
+
+        @sqlalchemy.event.listens_for(engine, "connect")
+        def for_the_tenant(connection, _):
+            connection.execute(f"PRAGMA busy_timeout = {flask.request.args['tenant']}")
+
+        def price(plan):
+            with engine.connect() as connection:
+                return connection.scalar(sqlalchemy.text("SELECT max(price) FROM plans"))
+
+        return shop(price)
+
+    app = service()
+    get(app, "/gold?tenant=7654321"), get(app, "/gold?loud&tenant=1")
+    (recording,) = stored()
+    assert "7654321" not in text_of(recording)
+    assert playhead.replay(recording).run(service())["body"] == "GOLD COSTS 40"
+
+
+@pytest.mark.parametrize(
+    ("value", "is_loaded"), [(datetime.date(2030, 1, 2), True), (Path("gold"), False)]
+)
+def test_an_untrusted_recording_runs_no_code_through_a_pickle(
+    value, is_loaded, tmp_path, monkeypatch
+):
+    with playhead.off(), sqlite3.connect("shop.db") as connection:
+        connection.execute("UPDATE plans SET price = ?", [pickle.dumps(value)])
+    connection.close()
+    app = shop(lambda plan: pickle.loads(price_of(plan)))
+    answer = get(app, "/gold?loud")
+    assert playhead.replay(stored()[0]).run(app)["body"] == answer
+
+    cli("export", "last", "-o", "run.playhead")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "stranger"))
+    replay = playhead.replay("run.playhead")
+    if is_loaded:
+        assert replay.run(app)["body"] == answer
+    else:
+        with pytest.raises(playhead.Divergence, match=r"pickle names pathlib.*untrusted"):
+            replay.run(app)
+
+
+@pytest.mark.parametrize(("module", "is_served"), [("site_settings", True), ("antigravity", False)])
+def test_an_untrusted_recording_chooses_no_import_from_outside_the_project(
+    module, is_served, tmp_path, monkeypatch
+):
+    write("site_settings.py", "")
+    monkeypatch.setenv("SHOP_SETTINGS_MODULE", module)
+    app = shop(lambda plan: os.environ.get("SHOP_SETTINGS_MODULE"))
+    get(app, "/gold?loud"), stored()
+    cli("export", "last", "-o", "run.playhead")
+    monkeypatch.delenv("SHOP_SETTINGS_MODULE")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "stranger"))
+    replay = playhead.replay("run.playhead", live="tool:shout", match="order")
+    assert replay.run(app)["body"] == f"GOLD COSTS {module.upper() if is_served else 'NONE'}"

@@ -44,6 +44,7 @@ class RecordedVariables:
         """This machine's own value for each tag of a recorded variable. It is made on first use."""
         # A stranger's recording could otherwise have a secret of this machine sent out.
         reaches_out = options.live or options.fallback or options.allow_hosts
+        self._is_trusted = recording.trusted
         self._lends_secrets = recording.trusted or not reaches_out
         self._addresses: dict[tuple[str, int | None], str] = {}
 
@@ -57,7 +58,7 @@ class RecordedVariables:
         if from_file is not None:
             self._from_files[name], self._own = from_file, None
         if now is None:
-            if recorded is not None:
+            if recorded is not None and (self._is_trusted or not _names_a_library(name, recorded)):
                 value = self._bindings.restore(recorded)
                 value = fill_markers(value, partial(fake_secret, variable=name.lstrip(".")))
                 self._serve(name, MARKER.sub(f"{PLACEHOLDER}-{name}", value))
@@ -123,6 +124,14 @@ class RecordedVariables:
         for name, value in self.served.items():
             if _variables().get(os.fsencode(name)) == os.fsencode(value):
                 del _variables()[os.fsencode(name)]
+
+
+def _names_a_library(name: str, value: str) -> bool:
+    """Whether a variable such as DJANGO_SETTINGS_MODULE would import from outside this folder."""
+    top = value.partition(".")[0]
+    with inside(NULL_SCOPE):
+        is_own = top.isidentifier() and (os.path.isdir(top) or os.path.isfile(f"{top}.py"))
+    return name.endswith("_MODULE") and not is_own
 
 
 def _variables() -> Any:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 import playhead_semconv as semconv
 from playhead.envelope.node import Node
-from playhead.envelope.statements import TRANSACTION_VERBS, WRITE_VERBS, statement_of, verb_in
+from playhead.envelope.statements import (
+    TRANSACTION_VERBS,
+    WRITE_VERBS,
+    changes_a_setting,
+    statement_of,
+    verb_in,
+)
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.call_matcher import Choice, Substitute
-
-_SETTING = re.compile(r"\s*(SET\s|PRAGMA\s[^(]*=)", re.I)
 
 
 def same_statement(nodes: Iterable[Node], call: CapturedCall) -> Node | None:
@@ -33,7 +36,7 @@ def controls_transaction(call: CapturedCall) -> bool:
 def needs_no_answer(call: CapturedCall) -> bool:
     """Whether a statement only controls a transaction, or changes a setting of its connection."""
     is_sql = call.kind == "db" and call.attributes.get(semconv.DB_SYSTEM_NAME) != "redis"
-    return controls_transaction(call) or (is_sql and bool(_SETTING.match(call.data["statement"])))
+    return controls_transaction(call) or (is_sql and changes_a_setting(call.data["statement"]))
 
 
 def succeeding(call: CapturedCall) -> Choice:
