@@ -249,6 +249,8 @@ class Scope:
 
     listening = False
     """Whether this scope wants `enter` called. If not, integrations skip building a `Call`."""
+    records_lone_queries = True
+    """Whether a query outside any run may get a node, as it does in a child process."""
     offline = False
     """Whether this is a replay, which needs a call's whole input up front to find its answer."""
     private = False

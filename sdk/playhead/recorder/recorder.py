@@ -59,6 +59,7 @@ class Recorder(RunOwner):
         self.at_exit: Callable[[], None] = lambda: None
         """Stores and sends what is left, as the process ends."""
         self._link = link
+        self.records_lone_queries = bool(link and link.started_by)
         self._strays: dict[str, float] = {}
         self._startup_writer = StartupWriter(sink, lambda: run_metadata.of_process(self.build_id))
 

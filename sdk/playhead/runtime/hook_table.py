@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 ENTRY_POINTS = "playhead.integrations"
+_LIBPQ = ".integrations.databases.postgres.libpq"
 
 
 class Hook(NamedTuple):
@@ -36,9 +37,9 @@ def _framework(switch: str, module: str) -> Hook:
     return Hook(switch, module, f".integrations.{switch}:install", stubs=True)
 
 
-def _libpq(module: str, installer: str) -> Hook:
-    switch = "psycopg2" if module.startswith("psycopg2") else "psycopg"
-    return Hook(switch, module, f".integrations.databases.postgres.libpq.{installer}")
+def _libpq(switch: str, module: str, hooks: str) -> tuple[Hook, Hook]:
+    hook = Hook(switch, module, f"{_LIBPQ}.{hooks}:install")
+    return hook, hook._replace(installer=f"{hook.installer}_for_replay", replay_only=True)
 
 
 FRAMEWORKS = (
@@ -173,11 +174,10 @@ BUILT_IN = (
     Hook("guard", "grpc._channel", ".integrations.drivers.grpc:install"),
     Hook("guard", "grpc.aio._channel", ".integrations.drivers.grpc:install_for_asyncio"),
     *(Hook("guard", module, ".integrations.drivers.table:install") for module in DRIVERS),
-    _libpq("psycopg", "psycopg_hooks:install"),
-    _libpq("psycopg", "psycopg_connections:install_for_replay")._replace(replay_only=True),
-    _libpq("psycopg_pool", "psycopg_pools:install"),
-    _libpq("psycopg2", "psycopg2_hooks:install"),
-    _libpq("psycopg2.pool", "psycopg2_connections:install_for_pools"),
+    *_libpq("psycopg", "psycopg", "psycopg_hooks"),
+    *_libpq("psycopg", "psycopg_pool", "psycopg_pools"),
+    *_libpq("psycopg2", "psycopg2", "psycopg2_hooks"),
+    Hook("psycopg2", "psycopg2.pool", f"{_LIBPQ}.psycopg2_connections:install_for_pools"),
     *(_replay_guard(each, ".integrations.drivers.table:install") for each in RECORDED_DRIVERS),
     Hook("redis", "redis", ".integrations.databases.redis.hooks:install"),
     Hook("redis", "redis.asyncio", ".integrations.databases.redis.hooks:install_for_asyncio"),

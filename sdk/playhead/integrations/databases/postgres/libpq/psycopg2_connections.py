@@ -15,6 +15,7 @@ from typing import Any
 
 from playhead.boundary.patches import Builtin, Patches
 from playhead.boundary.scope import NULL_SCOPE, Scope, inside
+from playhead.boundary.system.connections import GuardState
 from playhead.integrations.databases.postgres.libpq import native, stand_in, statements
 from playhead.integrations.databases.postgres.libpq.answers import Answer
 from playhead.integrations.databases.postgres.libpq.stand_in import StandIn
@@ -118,13 +119,20 @@ def _int_member(connection: Any, name: str) -> Any:
 
 
 def encoding_of(connection: Any) -> str:
-    name = str(driver().extensions.encodings.get(connection.encoding, "utf-8"))
+    return _codec(connection.encoding)
+
+
+@functools.cache
+def _codec(encoding: str) -> str:
+    name = str(driver().extensions.encodings.get(encoding, "utf-8"))
     return "utf-8" if name == "ascii" else name
 
 
 def stand_in_for_use(connection: Any) -> Psycopg2StandIn | None:
     """Return the stand-in of an open connection in a replay. Elsewhere, close one that has it."""
-    found = _stand_ins.get(connection) if _stand_ins else None
+    if not GuardState.installed:
+        return None
+    found = _stand_ins.get(connection)
     if (replay := statements.current_replay()) is None:
         if found is not None and not isinstance(found, _ForOlder):
             driver().extensions.connection.close(connection)
@@ -168,14 +176,14 @@ def install(patches: Patches, psycopg2: ModuleType) -> None:
         def real(dsn: str = dsn) -> Any:
             return original(dsn, connection_factory=connection_factory, **options)
 
-        if not patches.active or statements.hooked_scope() is None:
+        if not patches.active or (scope := statements.hooked_scope()) is None:
             return real()
         given = psycopg2.extensions.parse_dsn(dsn)
         if any(options.values()):
             stand_in.report(given, "psycopg2's asynchronous mode")
             return real()
         if (replay := statements.current_replay()) is None:
-            connection = statements.connecting(real)
+            connection = statements.connecting(scope, real)
             statements.store_settings(connection.get_parameter_status)
             return connection
 
@@ -186,7 +194,7 @@ def install(patches: Patches, psycopg2: ModuleType) -> None:
             _stand_ins[connection] = found
             return connection
 
-        return statements.connecting(to_responder)
+        return statements.connecting(scope, to_responder)
 
     patches.replace(psycopg2, "_connect", Builtin(original, connect))
 

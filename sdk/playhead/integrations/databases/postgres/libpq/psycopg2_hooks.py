@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary import seam
 from playhead.boundary.database import MAX_RESULT_BYTES, Query
 from playhead.boundary.entropy import type_dict
 from playhead.boundary.patches import Patches
@@ -38,35 +37,43 @@ def install(patches: Patches, psycopg2: ModuleType) -> None:
     connections.install(patches, psycopg2)
     connection, cursor = psycopg2.extensions.connection, psycopg2.extensions.cursor
     _originals.update(vars(cursor))
-    for owner, names, hook in [
-        (cursor, "execute", _execute),
-        (cursor, "executemany", _execute_many),
-        (cursor, "callproc", _call_procedure),
-        (cursor, "fetchone fetchmany fetchall scroll", _fetch),
-        (cursor, "copy_from copy_to copy_expert", _unsupported),
-        (cursor, "close", _configure),
-        (connection, "cursor", _cursor),
-        (connection, "commit rollback", _end_transaction),
-        (connection, "reset set_session set_isolation_level set_client_encoding", _configure),
-        (connection, "lobject poll tpc_begin tpc_prepare tpc_commit tpc_rollback", _unsupported),
-        (connection, "get_transaction_status", _configure),
-        (connection, "cancel", _cancel),
-    ]:
-        for name in names.split():
-            type_dict.replace(patches, owner, name, _method(patches, vars(owner)[name], hook))
+    _replace(patches, cursor, _execute, "execute")
+    _replace(patches, cursor, _execute_many, "executemany")
+    _replace(patches, cursor, _call_procedure, "callproc")
+    _replace(patches, cursor, _fetch, "fetchone fetchmany fetchall scroll", if_named=True)
+    _replace(patches, cursor, _unsupported, "copy_from copy_to copy_expert")
+    _replace(patches, connection, _cursor, "cursor")
+    _replace(patches, connection, _end_transaction, "commit rollback")
+    _replace(patches, connection, _unsupported, "lobject poll")
+    _replace(patches, connection, _unsupported, "tpc_begin tpc_prepare tpc_commit tpc_rollback")
     stand_down(patches, "psycopg2")
 
 
-def _method(patches: Patches, original: Any, hook: Callable[..., Any]) -> Any:
+def install_for_replay(patches: Patches, psycopg2: ModuleType) -> None:
+    connection, cursor = psycopg2.extensions.connection, psycopg2.extensions.cursor
+    _replace(patches, cursor, _configure, "close", if_named=True)
+    _replace(patches, connection, _configure, "reset get_transaction_status")
+    _replace(patches, connection, _configure, "set_session set_isolation_level set_client_encoding")
+    _replace(patches, connection, _cancel, "cancel")
+
+
+def _replace(
+    patches: Patches, owner: type, hook: Callable[..., Any], names: str, *, if_named: bool = False
+) -> None:
+    """Wrap methods in `hook(original, self, ...)`. With `if_named`, only for a named cursor."""
     is_finalizing = sys.is_finalizing
 
-    @functools.wraps(original)
-    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if patches.active and not is_finalizing():
+    def wrap(original: Any) -> Any:
+        @functools.wraps(original)
+        def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if (if_named and self.name is None) or not patches.active or is_finalizing():
+                return original(self, *args, **kwargs)
             return hook(original, self, *args, **kwargs)
-        return original(self, *args, **kwargs)
 
-    return method
+        return method
+
+    for name in names.split():
+        type_dict.replace(patches, owner, name, wrap(vars(owner)[name]))
 
 
 def _failure(how: Any) -> Exception:
@@ -74,7 +81,7 @@ def _failure(how: Any) -> Exception:
 
 
 def _is_watched(connection: Any) -> bool:
-    return connections.stand_in_for_use(connection) is not None or seam.is_listening()
+    return connections.stand_in_for_use(connection) is not None or statements.is_watched()
 
 
 def _statement(text: str, read_parameters: Any = list, sql: Any = None) -> Statement:
@@ -137,8 +144,9 @@ class _Recording:
         self._statement.begin(self._connection.get_parameter_status)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        statement, notices = self._statement, self._new_notices()
+        statement = self._statement
         if error is None and statement.node is not None:
+            notices = self._new_notices() if self._connection.notices else ()
             if self._cursor is not None:
                 statement.outcome = connections.outcome_of(self._cursor, notices, MAX_RESULT_BYTES)
             else:
@@ -222,7 +230,7 @@ def _call_procedure(original: Any, cursor: Any, name: Any, parameters: Any = Non
 
 
 def _fetch(original: Any, cursor: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if cursor.name is None or cursor.closed or not _is_watched(cursor.connection):
+    if cursor.closed or not _is_watched(cursor.connection):
         return original(cursor, *args, **kwargs)
     first = args[0] if args else kwargs.get("size", kwargs.get("value"))
     if original.__name__ == "scroll":

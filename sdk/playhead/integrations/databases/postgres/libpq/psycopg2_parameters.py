@@ -48,8 +48,8 @@ def snapshot(
     if "%(" in statement and (names := _names_in(statement)):
         named = {name: fixed(given[name]) for name in names}
         return named, lambda: {name: read(value) for name, value in named.items()}
-    if len(given) == 0:
-        return given, list
+    if len(given) == 0 or (type(given) is tuple and _IMMUTABLE.issuperset(map(type, given))):
+        return given, functools.partial(list, tuple(given))
     listed = [fixed(given[index]) for index in range(len(given))]
     return tuple(listed) if isinstance(given, tuple) else listed, lambda: list(map(read, listed))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import operator
 import select
 import sys
 import weakref
@@ -23,6 +24,7 @@ from playhead.integrations.databases.postgres.messages import ERROR_FIELDS
 _BAD, _ACTIVE, _FATAL_ERROR = 1, 1, 7
 _STATUS = {2: b"T", 3: b"E"}
 _PARSING_SETTINGS = tuple(name.encode() for name in answers.PARSING_SETTINGS)
+_address = operator.attrgetter("pgresult_ptr")
 _RECORDED, _STAND_IN = "_playhead_recorded", "_playhead_stand_in"
 
 _connecting: dict[tuple[bytes, bytes], PsycopgStandIn] = {}
@@ -114,7 +116,13 @@ def _open(options: Mapping[str, Any]) -> Any:
 
 
 def encoding_of(pgconn: Any) -> str:
-    return "utf-8" if (name := pgconn._encoding) == "ascii" else str(name)
+    return _codec(pgconn.parameter_status(b"client_encoding") if pgconn.status != _BAD else None)
+
+
+@functools.cache
+def _codec(encoding: bytes | None) -> str:
+    name = driver()._encodings.pg2pyenc(encoding or b"UTF8")
+    return "utf-8" if name == "ascii" else str(name)
 
 
 def setting_of(pgconn: Any, name: str) -> str | None:
@@ -132,15 +140,15 @@ def _libpq() -> Any:
 
 def outcome_of(pgconn: Any, results: Sequence[Any], notices: Sequence[Any] = ()) -> Outcome:
     """Return the outcome of `PGresult` objects, which never change."""
-    encoding, size = encoding_of(pgconn), _libpq().PQresultMemorySize
-    settings = [pgconn.parameter_status(name) for name in _PARSING_SETTINGS]
+    settings = tuple(map(pgconn.parameter_status, _PARSING_SETTINGS))
 
     def read() -> Answer:
-        named = zip(answers.PARSING_SETTINGS, settings, strict=True)
+        named = dict(zip(answers.PARSING_SETTINGS, settings, strict=True))
+        encoding = _codec(named["client_encoding"])
         copied = [native.read_result(each, encoding) for each in results]
-        return Answer(copied, encoding, {k: v.decode() for k, v in named if v}, notices)
+        return Answer(copied, encoding, {k: v.decode() for k, v in named.items() if v}, notices)
 
-    return Outcome(sum([size(each.pgresult_ptr) for each in results]), read)
+    return Outcome(sum(map(_libpq().PQresultMemorySize, map(_address, results))), read)
 
 
 def perform(real: Any) -> Outcome:
@@ -232,12 +240,14 @@ def install(patches: Patches, psycopg: ModuleType) -> None:
     patches.rebind({id(bound): sync.connect}, lambda name: True)
     _around_class_method(patches, asynchronous, "connect", _connect_async)
     around_coroutine(patches, asynchronous, "wait", _wait_async)
-    patches.around(sync, "wait")(_wait)
+    for each in (sync, asynchronous):
+        patches.around(each, "notifies")(_notifies)
 
 
 def install_for_replay(patches: Patches, psycopg: ModuleType) -> None:
     """Patch what only a replay needs, and would otherwise slow every use of a connection."""
     base = psycopg.BaseConnection
+    patches.around(psycopg.Connection, "wait")(_wait)
     _around_class_method(patches, psycopg.Connection, "_get_connection_params", _redirect)
     _around_class_method(
         patches, psycopg.AsyncConnection, "_get_connection_params", _redirect_async
@@ -307,17 +317,17 @@ def _around_class_method(patches: Patches, owner: type, name: str, hook: Any) ->
 
 
 def _connect(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if statements.hooked_scope() is None:
+    if (scope := statements.hooked_scope()) is None:
         return original(*args, **kwargs)
-    connection = statements.connecting(lambda: original(*args, **kwargs))
+    connection = statements.connecting(scope, original, *args, **kwargs)
     statements.store_settings(functools.partial(setting_of, connection.pgconn))
     return connection
 
 
 async def _connect_async(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if statements.hooked_scope() is None:
+    if (scope := statements.hooked_scope()) is None:
         return await original(*args, **kwargs)
-    connection = await statements.connecting_async(lambda: original(*args, **kwargs))
+    connection = await statements.connecting_async(scope, original, *args, **kwargs)
     statements.store_settings(functools.partial(setting_of, connection.pgconn))
     return connection
 
@@ -338,17 +348,22 @@ def _to_responder(options: Mapping[str, Any]) -> Mapping[str, Any]:
     return found.address
 
 
+def _notifies(original: Any, connection: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if statements.hooked_scope() is not None and not connection.closed:
+        stand_in.report(options_of(connection), "psycopg's notifies()")
+    return original(connection, *args, **kwargs)
+
+
 def _before_waiting(connection: Any, steps: Steps[Any]) -> tuple[Steps[Any], Any]:
     """Return the driver's steps, and the function that polls if the responder is to answer them."""
     found = _stand_in_for_use(connection)
-    if getattr(steps, "__name__", "") == "notifies" and not connection.closed:
-        stand_in.report(options_of(connection), "psycopg's notifies()")
-        if found is not None:
-            found.go_direct()
-            steps = driver().generators.notifies(found.real)
-    if found is None or found.is_direct or connection.closed:
+    if found is None or connection.closed:
         return steps, None
-    return steps, functools.partial(_poll, connection)
+    if getattr(steps, "__name__", "") == "notifies":
+        stand_in.report(found.options, "psycopg's notifies()")
+        found.go_direct()
+        steps = driver().generators.notifies(found.real)
+    return steps, None if found.is_direct else functools.partial(_poll, connection)
 
 
 def _poll(connection: Any, wanted: int) -> int:
@@ -366,10 +381,12 @@ def _wait(original: Any, connection: Any, steps: Any, /, *args: Any, **kwargs: A
 
 
 async def _wait_async(original: Any, connection: Any, steps: Any, /, *a: Any, **kw: Any) -> Any:
-    steps, poll = _before_waiting(connection, steps)
-    if poll:
-        return await stand_in.run_async(steps, poll)
-    if (scope := active_scope()) is None or scope.node is None:
+    scope = active_scope() or NULL_SCOPE
+    if scope.replay or _STAND_IN in connection.__dict__:
+        steps, poll = _before_waiting(connection, steps)
+        if poll:
+            return await stand_in.run_async(steps, poll)
+    if scope.node is None:
         return await original(connection, steps, *a, **kw)
     # The driver sets a timer for each wait. It is no event of the run, as a replay has none.
     with inside(NULL_SCOPE):

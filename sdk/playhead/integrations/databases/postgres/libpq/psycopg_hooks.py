@@ -8,7 +8,6 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary import seam
 from playhead.boundary.database import MAX_RESULT_BYTES, Query
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_scope
@@ -42,7 +41,6 @@ def install(patches: Patches, psycopg: ModuleType) -> None:
     psycopg_pipelines.install(patches, psycopg)
     cursor, named = psycopg.Cursor.__base__, psycopg.ServerCursor.__bases__[0]
     patches.around(cursor, "_maybe_prepare_gen")(_execute)
-    patches.around(cursor, "_check_results")(_check_results)
     patches.around(cursor, "_stream_send_gen")(_stream)
     patches.around(cursor, "_stream_fetchone_gen")(_read_stream)
     patches.around(cursor, "_start_copy_gen")(_copy)
@@ -52,14 +50,18 @@ def install(patches: Patches, psycopg: ModuleType) -> None:
     for verb in ("COMMIT", "ROLLBACK"):
         hook = functools.partial(_end_transaction, verb)
         patches.around(psycopg.BaseConnection, f"_{verb.lower()}_gen")(hook)
-    patches.around(psycopg.Transaction.__base__, "_enter_gen")(_enter_transaction)
     for each in (psycopg.Connection, psycopg.AsyncConnection):
         patches.around(each, "_try_cancel")(_try_cancel)
     stand_down(patches, "psycopg")
 
 
+def install_for_replay(patches: Patches, psycopg: ModuleType) -> None:
+    connections.install_for_replay(patches, psycopg)
+    patches.around(psycopg.Transaction.__base__, "_enter_gen")(_enter_transaction)
+
+
 def _is_watched(connection: Any) -> bool:
-    return seam.is_listening() or connections.stand_in_of(connection) is not None
+    return statements.is_watched() or connections.stand_in_of(connection) is not None
 
 
 def _failure(how: Any) -> Exception:
@@ -109,9 +111,13 @@ def _send(
     connection: Any,
     statement: Statement,
     steps: Steps[Any],
+    cursor: Any = None,
     split: Callable[[Answer], list[Answer]] = lambda answer: [answer],
 ) -> Steps[Any]:
-    """Take the driver's `steps` for a statement. `split` gives the answer to each message."""
+    """Take the driver's `steps`, which return a statement's result or give it to `cursor`.
+
+    `split` gives the answer to each message, if the driver sends more than one.
+    """
     text, found = statement.query.statement, connections.stand_in_of(connection)
     if responder.NEEDS_NO_ANSWER.match(text):
         return _begin(connection, found, steps)
@@ -120,7 +126,7 @@ def _send(
     if statements.LISTENS.match(text):
         stand_in.report(connections.options_of(connection), "psycopg's LISTEN")
         return steps
-    return _record(connection, statement, steps)
+    return _record(connection, statement, steps, cursor)
 
 
 def _begin(connection: Any, found: PsycopgStandIn | None, steps: Steps[Any]) -> Steps[Any]:
@@ -134,7 +140,7 @@ def _begin(connection: Any, found: PsycopgStandIn | None, steps: Steps[Any]) -> 
         raise
 
 
-def _record(connection: Any, statement: Statement, steps: Steps[Any]) -> Steps[Any]:
+def _record(connection: Any, statement: Statement, steps: Steps[Any], cursor: Any) -> Steps[Any]:
     if not statement.begin(functools.partial(connections.setting_of, connection.pgconn)):
         return (yield from steps)
     in_flight = connections.recorded_on(connection)
@@ -144,30 +150,27 @@ def _record(connection: Any, statement: Statement, steps: Steps[Any]) -> Steps[A
         in_flight.statements.append(statement)
         return result
     in_flight.statements.append(statement)
+    result = error = None
     try:
-        if (result := (yield from steps)) is not None:
-            _keep(connection, [result])
-    except BaseException as error:
-        statement.end(error, connection_lost=connection.closed)
+        result = yield from steps
+    except BaseException as raised:
+        error = raised
         raise
     finally:
+        # A row factory may raise although the statement succeeded.
+        results = [result] if result else cursor and cursor._results
+        if cursor and cursor._execmany_returning:  # Before libpq 14 it has no pipeline.
+            results = None if error else results[-1:]
+        if results and statement.node and not connection.closed:
+            statement.outcome = connections.outcome_of(
+                connection.pgconn, results, in_flight.notices
+            )
+        elif error is None:
+            statement.outcome = statements.without_rows(cursor.statusmessage or "")
         in_flight.statements.clear()
         in_flight.notices = []
-    statement.end()
+        statement.end(error, connection_lost=error is not None and connection.closed)
     return result
-
-
-def _keep(connection: Any, results: Any) -> None:
-    in_flight = connections.in_flight_on(connection)
-    if in_flight is not None and in_flight.statements:
-        outcome = connections.outcome_of(connection.pgconn, results, in_flight.notices)
-        in_flight.statements[0].outcome = outcome
-
-
-def _check_results(original: Any, cursor: Any, results: Any) -> None:
-    original(cursor, results)
-    if cursor._conn._pipeline is None:
-        _keep(cursor._conn, results)
 
 
 def _serve(
@@ -199,7 +202,7 @@ def _execute(original: Any, cursor: Any, converted: Any, **options: Any) -> Any:
     if connections.stand_in_of(connection) is not None:
         options["prepare"] = False  # An older connection's server would not know the name.
     statement = _statement(connection, converted, _format(cursor, options.get("binary")))
-    return _send(connection, statement, original(cursor, converted, **options))
+    return _send(connection, statement, original(cursor, converted, **options), cursor)
 
 
 def _command(original: Any, connection: Any, command: Any, result_format: int = 0) -> Any:
@@ -207,8 +210,10 @@ def _command(original: Any, connection: Any, command: Any, result_format: int = 
         return original(connection, command, result_format)
     sql = command.encode(connection.pgconn._encoding) if isinstance(command, str) else command
     sql = sql if isinstance(sql, bytes) else sql.as_bytes(connection)
-    statement = _plain_statement(connection, sql, result_format)
-    return _send(connection, statement, original(connection, sql, result_format))
+    steps = original(connection, sql, result_format)
+    if sql.startswith(b"BEGIN"):
+        return _begin(connection, connections.stand_in_of(connection), steps)
+    return _send(connection, _plain_statement(connection, sql, result_format), steps)
 
 
 def _plain_statement(connection: Any, sql: bytes, result_format: int = 0) -> Statement:
@@ -224,8 +229,8 @@ def _plain_statement(connection: Any, sql: bytes, result_format: int = 0) -> Sta
 
 
 def _awaits_begin(connection: Any) -> bool:
-    is_idle = connection.pgconn.transaction_status == _IDLE
-    return is_idle and not (connection._autocommit or connection._num_transactions)
+    is_implicit = not (connection._autocommit or connection._num_transactions)
+    return is_implicit and connection.pgconn.transaction_status == _IDLE
 
 
 def _end_transaction(verb: str, original: Any, connection: Any) -> Steps[None]:
@@ -281,7 +286,7 @@ def _declare(
     declare = statement.perform
     statement.perform = lambda real: declare(real) and _describe_portal(cursor, real)
     declared = Answer([Result(None, [], "DECLARE CURSOR")])
-    yield from _send(connection, statement, steps, lambda answer: [declared, answer])
+    yield from _send(connection, statement, steps, cursor, lambda answer: [declared, answer])
 
 
 def _describe(original: Any, cursor: Any) -> Any:
@@ -291,7 +296,7 @@ def _describe(original: Any, cursor: Any) -> Any:
         return original(cursor)
     query = Query(SYSTEM, f'DESCRIBE "{cursor.name}"', list, _failure)
     statement = Statement(query, functools.partial(_describe_portal, cursor))
-    return _send(connection, statement, original(cursor))
+    return _send(connection, statement, original(cursor), cursor)
 
 
 def _describe_portal(cursor: Any, real: Any) -> Outcome:

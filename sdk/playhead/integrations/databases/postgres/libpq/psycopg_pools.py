@@ -23,7 +23,6 @@ def install(patches: Patches, pools: ModuleType) -> None:
             (pool, "getconn wait", (_get, _get_async)),
             (pool, "putconn check close drain resize", (_muted, _muted_async)),
             (pool, "_connect", (_set_up, _set_up_async)),
-            (pool, "_check_connection", (_check, _check_async)),
             (module.MaintenanceTask, "run", (_run_task, _run_task_async)),
         ]:
             for name in filter(vars(owner).__contains__, names.split()):
@@ -33,6 +32,12 @@ def install(patches: Patches, pools: ModuleType) -> None:
                     patches.around(owner, name)(hooks[0])
         patches.around(pool, "_open")(_muted)
         patches.around(pool, "run_task")(_submit)
+
+
+def install_for_replay(patches: Patches, pools: ModuleType) -> None:
+    patches.around(pools.ConnectionPool, "_check_connection")(_check)
+    pool = pools.AsyncConnectionPool
+    connections.around_coroutine(patches, pool, "_check_connection", _check_async)
 
 
 def _inside_muted() -> inside:
@@ -51,15 +56,15 @@ async def _muted_async(original: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _get(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if statements.hooked_scope() is None:
+    if (scope := statements.hooked_scope()) is None:
         return original(*args, **kwargs)
-    return statements.connecting(lambda: original(*args, **kwargs))
+    return statements.connecting(scope, original, *args, **kwargs)
 
 
 async def _get_async(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if statements.hooked_scope() is None:
+    if (scope := statements.hooked_scope()) is None:
         return await original(*args, **kwargs)
-    return await statements.connecting_async(lambda: original(*args, **kwargs))
+    return await statements.connecting_async(scope, original, *args, **kwargs)
 
 
 def _inside_setup() -> inside:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -13,8 +13,10 @@ from playhead.boundary import seam, waits
 from playhead.boundary.database import Query, QueryResult
 from playhead.boundary.scope import (
     NULL_SCOPE,
+    Call,
     CallScope,
     MutedScope,
+    ProcessState,
     Scope,
     active_node,
     active_scope,
@@ -45,6 +47,7 @@ ReadSetting = Callable[[str], str | None]
 
 _MAX_RUNS = 1024
 _runs_with_settings: set[str] = set()
+_settings_as_text: dict[tuple[str | None, ...], str] = {}
 _connected: ContextVar[tuple[str, int] | None] = ContextVar("playhead.connected", default=None)
 """A run's id, and how many connections it has got in this context since its last statement."""
 
@@ -101,6 +104,14 @@ class Statement:
             waits.end(node, error=answers.storable_error(error, **facts))
 
 
+def is_watched() -> bool:
+    """Return whether a statement on a real connection may get a node. If not, just send it."""
+    if ProcessState.watchers:
+        return True
+    scope = active_scope() or NULL_SCOPE
+    return scope.listening and (scope.records_lone_queries or scope.node is not None)
+
+
 def hooked_scope() -> Scope | None:
     """Return the current scope, unless it replays a recording from before queries were nodes."""
     scope = active_scope()
@@ -125,11 +136,14 @@ def read_settings(setting: ReadSetting) -> dict[str, str]:
 def store_settings(setting: ReadSetting) -> None:
     """Store the server's settings once in each run, since its connection may be an older one."""
     node = active_node()
-    if node is not None and not node.offline and node.run_id not in _runs_with_settings:
+    if node is not None and node.run_id not in _runs_with_settings and not node.offline:
         if len(_runs_with_settings) >= _MAX_RUNS:
             _runs_with_settings.clear()
         _runs_with_settings.add(node.run_id)
-        node.store_variable(SETTINGS_VARIABLE, json.dumps(read_settings(setting)))
+        key = setting("server_version"), setting("TimeZone"), setting("client_encoding")
+        if key not in _settings_as_text:
+            _settings_as_text[key] = json.dumps(read_settings(setting))
+        node.store_variable(SETTINGS_VARIABLE, _settings_as_text[key])
 
 
 def record_failure(what: str, error: Exception, *parameters: int, **facts: bool) -> None:
@@ -146,9 +160,8 @@ def record_failure(what: str, error: Exception, *parameters: int, **facts: bool)
 
 def recorded_failure(what: str, *parameters: int) -> Statement | None:
     """In a replay, return the statement for a step that `record_failure` recorded at this point."""
-    query, scope = Query(SYSTEM, what, lambda: list(parameters)), active_scope()
-    has_failed = scope is not None and scope.offline and scope.next_call_failed(call_for(query))
-    return Statement(query, cannot_perform) if has_failed else None
+    query, scope = Query(SYSTEM, what, lambda: list(parameters)), active_scope() or NULL_SCOPE
+    return Statement(query, cannot_perform) if scope.next_call_failed(call_for(query)) else None
 
 
 def cannot_perform(_: Any) -> Outcome:
@@ -160,40 +173,58 @@ def without_rows(tag: str, notices: Sequence[Mapping[str, str]] = ()) -> Outcome
     return Outcome(0, lambda: Answer([Result(None, [], tag)], notices=notices))
 
 
-def connecting(connect: Callable[[], Any]) -> Any:
-    """Return `connect()`, muted. If it fails, that is a node, which fails again in a replay."""
-    if (failed := recorded_failure("CONNECT", *_connections_so_far())) is not None:
-        _connected.set(None)
-        seam.cross(call_for(failed.query), lambda: failed.result(cannot_perform(None)))
-    with _Connecting():
-        return connect()
+def connecting(scope: Scope, connect: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call `connect`, muted. If it fails, that is a node, which fails again in a replay."""
+    if scope.offline and (call := _failed_connection(scope)) is not None:
+        seam.cross(call, _connected_live)
+    with inside(MutedScope(scope)):
+        try:
+            connection = connect(*args, **kwargs)
+        except Exception as error:
+            _on_failure(scope, error)
+            raise
+    _count_connection(scope)
+    return connection
 
 
-async def connecting_async(connect: Callable[[], Awaitable[Any]]) -> Any:
-    if (failed := recorded_failure("CONNECT", *_connections_so_far())) is not None:
-        _connected.set(None)
-        result = failed.result(cannot_perform(None))
-        await seam.across(call_for(failed.query), lambda: asyncio.sleep(0, result))
-    with _Connecting():
-        return await connect()
+async def connecting_async(
+    scope: Scope, connect: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    if scope.offline and (call := _failed_connection(scope)) is not None:
+        await seam.across(call, lambda: asyncio.sleep(0, _connected_live()))
+    with inside(MutedScope(scope)):
+        try:
+            connection = await connect(*args, **kwargs)
+        except Exception as error:
+            _on_failure(scope, error)
+            raise
+    _count_connection(scope)
+    return connection
 
 
-class _Connecting:
-    def __enter__(self) -> None:
-        self._muted = muted()
-        self._muted.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._muted.__exit__()
-        if (node := active_node()) is None:
-            return
-        if error is None:
-            _connected.set((node.run_id, sum(_connections_so_far()) + 1))
-        elif isinstance(error, Exception) and hasattr(error, "diag"):
-            record_failure("CONNECT", error, *_connections_so_far())
+def _failed_connection(scope: Scope) -> Call | None:
+    if (failed := recorded_failure("CONNECT", *_connections_so_far(scope.node))) is None:
+        return None
+    _connected.set(None)
+    return call_for(failed.query)
 
 
-def _connections_so_far() -> list[int]:
+def _connected_live() -> QueryResult:
+    return QueryResult(0, lambda: {"command": "CONNECT"})
+
+
+def _on_failure(scope: Scope, error: Exception) -> None:
+    if hasattr(error, "diag"):
+        with inside(scope):
+            record_failure("CONNECT", error, *_connections_so_far(scope.node))
+
+
+def _count_connection(scope: Scope) -> None:
+    if (node := scope.node) is not None:
+        _connected.set((node.run_id, sum(_connections_so_far(node)) + 1))
+
+
+def _connections_so_far(node: CallScope | None) -> list[int]:
     """Return the parameters of a CONNECT node, which tell it from the successes just before it."""
-    node, found = active_node(), _connected.get()
+    found = _connected.get()
     return [found[1]] if found and node and node.run_id == found[0] else []
