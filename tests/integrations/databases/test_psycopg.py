@@ -492,3 +492,29 @@ def test_a_disabled_hook_leaves_the_driver_guarded(shop):
             order()
     """
     assert "network guard" in python(write("disabled.py", source)).stderr
+
+
+def test_a_live_statement_is_not_sent_to_an_address_from_the_recording(shop, monkeypatch):
+    program = lambda _=None: connected(place)(os.environ["DATABASE_URL"])  # noqa: E731
+    monkeypatch.setenv("DATABASE_URL", shop.url)
+    shop.record(program)
+    shop.reset()
+    monkeypatch.delenv("DATABASE_URL")
+    assert replayed(program) == 1
+    with pytest.raises(playhead.PlayheadError, match="DATABASE_URL"):
+        replayed(program, live="db")
+    assert shop.orders() == []
+
+
+@pytest.mark.parametrize("live", [(), "db"])
+def test_a_task_runs_a_stream_and_a_named_cursor(shop, live):
+    async def main(url):
+        async with await psycopg.AsyncConnection.connect(url) as connection:
+            rows = [row async for row in connection.cursor().stream("select generate_series(1, 2)")]
+            async with connection.cursor("pages") as cursor:
+                await cursor.execute("select id from customers order by id")
+                return rows + [row async for row in cursor]
+
+    shop.record(lambda url: asyncio.run(main(url)))
+    url = shop.url if live else shop.nowhere
+    assert replayed(lambda: asyncio.run(main(url)), live=live) == [(1,), (2,), (1,), (2,)]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import operator
 import re
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -117,9 +119,11 @@ class StandIn(ABC):
         self.options = options
         self.real: Any = None
         self._lock, self._is_used = threading.Lock(), False
-        self._owed: list[tuple[bool, Callable[[Any], object]]] = []
+        self._owed: list[tuple[bool, str | Callable[[Any], object]]] = []
         """What was served but must precede a live statement, and whether it outlasts a COMMIT."""
-        self.responder = responder.Responder(settings, status, self._owe_text, self._on_close)
+        # The responder's thread must not keep a dropped connection open.
+        on_begin, on_close = _weakly(self._owe_text), _weakly(self._on_close)
+        self.responder = responder.Responder(settings, status, on_begin, on_close)
         names = {name: options[name] for name in ("dbname", "user") if options.get(name)}
         self.address = {**names, **self.responder.address}
 
@@ -180,9 +184,9 @@ class StandIn(ABC):
             if self.real is None:
                 self.real = self.connect()
             owed, self._owed, self._is_used = self._owed, [], True
-            for _, perform in owed:
+            for _, each in owed:
                 with contextlib.suppress(Exception):  # The next statement will show a failure.
-                    perform(self.real)
+                    self.execute(self.real, each) if isinstance(each, str) else each(self.real)
             return self.real
 
     def _answer_live(self, statement: Statement) -> Steps[Answer]:
@@ -192,7 +196,7 @@ class StandIn(ABC):
                 outcome = statement.perform(None)
             else:
                 report(self.options, self.client, node)
-                outcome = yield Step(self._perform, _bound(self._perform), (statement,))
+                outcome = yield Step(operator.call, _in_another_thread, (self._perform, statement))
         except BaseException as error:
             is_lost = isinstance(error, Exception) and self.is_lost()
             stored = answers.storable_error(error, connection_lost=is_lost)
@@ -229,7 +233,7 @@ class StandIn(ABC):
             self._owed = [each for each in self._owed if each[0]]
 
     def _owe_text(self, statement: str) -> None:
-        self._owed.append((False, lambda real: self.execute(real, statement)))
+        self._owed.append((False, statement))
 
     def _on_close(self) -> None:
         with self._lock:
@@ -237,5 +241,11 @@ class StandIn(ABC):
                 self.disconnect()
 
 
-def _bound(function: Callable[..., T]) -> Callable[..., Awaitable[T]]:
-    return lambda *args: _in_another_thread(function, *args)
+def _weakly(method: Callable[..., None]) -> Callable[..., None]:
+    reference = weakref.WeakMethod(method)
+
+    def call(*args: Any) -> None:
+        if (found := reference()) is not None:
+            found(*args)
+
+    return call
