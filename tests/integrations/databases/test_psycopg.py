@@ -501,8 +501,7 @@ def test_a_live_statement_is_not_sent_to_an_address_from_the_recording(shop, mon
     shop.reset()
     monkeypatch.delenv("DATABASE_URL")
     assert replayed(program) == 1
-    with pytest.raises(playhead.PlayheadError, match="DATABASE_URL"):
-        replayed(program, live="db")
+    assert "DATABASE_URL" in divergence(program, live="db")
     assert shop.orders() == []
 
 
