@@ -24,6 +24,8 @@ from playhead.runtime.record_session import current_settings, prepare
 
 # These have to be the first import, and patch the standard library for all that follow.
 _MUST_COME_FIRST = frozenset({"gevent", "eventlet"})
+# These read the application's settings as they are imported, so each replay imports them itself.
+_NEED_THE_APPLICATION = frozenset({"django"})
 
 
 class PreloadError(Exception):
@@ -80,7 +82,9 @@ def _library_modules() -> Iterator[tuple[str, str]]:
             continue
         # A package under another's name is listed, so that `_import` notices the substitution.
         is_alias = getattr(spec, "name", None) != name and "." in name
-        if not is_alias and callers.origin(name, file) is not callers.CodeOrigin.APPLICATION:
+        if is_alias or name.partition(".")[0] in _NEED_THE_APPLICATION:
+            continue
+        if callers.origin(name, file) is not callers.CodeOrigin.APPLICATION:
             yield name, file
 
 

@@ -29,23 +29,19 @@ def export_each_run(production, laptop, users, expected):
 
 
 def each_replays(laptop, runs):
-    lenient = "--limit=1", "--min-score=0", "--min-coverage=0", "--timeout=300"
-    rows = laptop.playhead("gate", "bundles", *lenient)["recordings"]
-    names = {run["id"]: run["name"] for run in runs}
-    failed = [
-        f"{names[x['name']]} {x['name']}: {x['reason']}" for x in rows if x["status"] != "holds"
-    ]
-    assert not failed, f"{len(failed)} of {len(rows)} do not hold:\n" + "\n".join(failed[:5])
-    assert len(rows) == len(runs)
+    # A program's first replay finds out which libraries the others can share.
+    first = list({run["name"].partition("/threads/")[0]: run for run in runs}.values())
+    rest = [run for run in runs if run not in first]
+    results = zip([*first, *rest], [*laptop.replay(first), *laptop.replay(rest)], strict=True)
+    failed = [f"{run['name']} {run['id']}: {reason}" for run, reason in results if reason]
+    assert not failed, f"{len(failed)} of {len(runs)} are not proven:\n" + "\n".join(failed[:5])
 
 
 def an_edit_is_named(laptop, run, edit, node, word):
     with laptop.edited(*edit):
-        replayed = laptop.playhead("replay", run["file"])
-    assert not replayed["holds"]
-    message = replayed["divergence"]["message"]
-    assert node in message.splitlines()[0], message
-    assert word in message
+        (reason,) = laptop.replay([run])
+    assert reason.startswith(f"Divergence at {node}"), reason
+    assert word in reason
 
 
 def _content(bundle):
@@ -74,8 +70,12 @@ def the_conversation_is_shown(production, user, job):
     assert job in [each["name"] for each in turns[1]["linked"]]
 
 
-def a_session_is_kept_as_one_test(production, laptop, user):
+def a_session_goes_through_the_commands(production, laptop, user):
     production.playhead("export", "--session", user.session, "-o", laptop.folder / "chat.playhead")
+    assert laptop.playhead("replay", "chat.playhead")["proven"]
+    assert laptop.playhead("verify", "chat.playhead", "--replay")["holds"]
+    gate = laptop.playhead("gate", "chat.playhead", "--limit=1")
+    assert [row["status"] for row in gate["recordings"]] == ["holds"] * len(user.messages)
     kept = laptop.playhead("keep", "chat.playhead", "chat")
     assert (len(kept["ids"]), kept["warnings"]) == (len(user.messages), [])
     printed = laptop.run("pytest", "-q", kept["test"]).stdout

@@ -4,7 +4,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-USERS, TURNS = (20, 10) if os.environ.get("EXHAUSTIVE") else (2, 2)
+EXHAUSTIVE = bool(os.environ.get("EXHAUSTIVE"))
+USERS, TURNS = (20, 10) if EXHAUSTIVE else (2, 2)
 _MESSAGES = ("Where is my order?", "Refund it, please.", "Thank you.")
 
 

@@ -103,6 +103,20 @@ class Laptop:
         where = {"cwd": self.folder, "env": self._variables}
         return subprocess.run(words, capture_output=True, text=True, **where)
 
+    def __enter__(self):
+        words, pipe = [sys.executable, Path(__file__).with_name("replay_many.py")], subprocess.PIPE
+        where = {"cwd": self.folder, "env": self._variables}
+        self._pool = subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True, **where)
+        return self
+
+    def __exit__(self, *_):
+        self._pool.communicate()
+
+    def replay(self, runs):
+        """Return for each run None if its replay is proven, and otherwise why it is not."""
+        print(json.dumps([str(run["file"]) for run in runs]), file=self._pool.stdin, flush=True)
+        return json.loads(self._pool.stdout.readline())
+
     def playhead(self, *arguments):
         done = self.run("playhead", *arguments, "--json")
         assert done.returncode in (0, 1), done.stderr

@@ -4,7 +4,13 @@ import httpx
 import psycopg
 
 from tests.acceptance.services import checks
-from tests.acceptance.services.customers import TURNS, all_at_once, as_arguments, customers
+from tests.acceptance.services.customers import (
+    EXHAUSTIVE,
+    TURNS,
+    all_at_once,
+    as_arguments,
+    customers,
+)
 from tests.acceptance.services.hosts import Laptop, free_port
 
 TURN, CHECK, JOB = "POST /threads/", "POST /check", "helpdesk.jobs.summarise"
@@ -46,21 +52,22 @@ def test_every_run_replays_from_its_bundle(deploy, tmp_path):
         serve(production, users, port)
     assert "Traceback" not in production.output
 
-    laptop = Laptop(tmp_path / "laptop", production.run("playhead keys").strip())
+    laptop = Laptop(tmp_path / "laptop", production.playhead("keys")[0]["key"])
     runs = checks.export_each_run(
         production, laptop, users, lambda user: {TURN: TURNS, CHECK: TURNS, JOB: user.refunds}
     )
     checks.none_holds_what_it_must_not(runs, users, hashes)
     checks.the_conversation_is_shown(production, users[0], JOB)
-    checks.each_replays(laptop, runs)
+    with laptop:
+        checks.each_replays(laptop, runs)
 
-    turn = next(run for run in runs if run["name"].startswith(TURN))
-    edit = "helpdesk/auth.py", "User.username == claims", "User.full_name == claims"
-    checks.an_edit_is_named(laptop, turn, edit, "db#", "full_name")
-    edit = "helpdesk/agent.py", "polite", "curt"
-    checks.an_edit_is_named(laptop, turn, edit, "llm#1", "curt")
-    edit = "helpdesk/main.py", "Goodbye", "Farewell"
-    checks.an_edit_is_named(laptop, turn, edit, TURN, "Farewell")
-
-    checks.a_session_is_kept_as_one_test(production, laptop, users[0])
+        turn = next(run for run in runs if run["name"].startswith(TURN))
+        edit = "helpdesk/auth.py", "User.username == claims", "User.full_name == claims"
+        checks.an_edit_is_named(laptop, turn, edit, "db#", "full_name")
+        edit = "helpdesk/agent.py", "polite", "curt"
+        checks.an_edit_is_named(laptop, turn, edit, "llm#1", "curt")
+        edit = "helpdesk/main.py", "Goodbye", "Farewell"
+        checks.an_edit_is_named(laptop, turn, edit, f"agent:{TURN}", "Farewell")
+    if EXHAUSTIVE:
+        checks.a_session_goes_through_the_commands(production, laptop, users[0])
     checks.erasing_takes_all_of_a_user(production, runs, users[0])
