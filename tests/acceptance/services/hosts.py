@@ -57,6 +57,10 @@ class Production(contextlib.ExitStack):
     def output(self):
         return (self.folder.parent / "output").read_text()
 
+    @property
+    def verifier_key(self):
+        return command("keys", "--log", self.log)[1].strip()
+
     def wait_until(self, is_done):
         deadline = time.monotonic() + 600
         while not is_done():

@@ -52,7 +52,7 @@ def test_every_run_replays_from_its_bundle(deploy, tmp_path):
         serve(production, users)
     assert "Traceback" not in production.output
 
-    laptop = Laptop(tmp_path / "laptop", production.playhead("keys")[0]["key"])
+    laptop = Laptop(tmp_path / "laptop", production.verifier_key)
     runs = checks.export_each_run(
         production, laptop, users, lambda user: {TURN: TURNS, JOB: user.refunds}
     )
