@@ -34,7 +34,7 @@ def talk(url, user):
 def serve(production, users):
     """Run the service until every user is done and every job has run."""
     address = f"127.0.0.1:{free_port()}"
-    production.record(f"gunicorn store.wsgi --workers 2 --threads 10 --bind {address}")
+    production.record(f"gunicorn store.wsgi --workers 2 --threads 10 --keep-alive 75 -b {address}")
     production.record("celery --app store worker --concurrency 2")
     production.wait_for_server(f"http://{address}")
     all_at_once(lambda user: talk(f"http://{address}", user), users)

@@ -27,13 +27,13 @@ def talk(url, user):
             assert f"Goodbye, Dr {user.name}" in reply.text
 
 
-def serve(production, users, moderation_port):
+def serve(production, users, moderation):
     """Run the services until every user is done and every job has run."""
     port = free_port()
+    production.record(f"gunicorn moderation:app --threads 8 --keep-alive 75 --bind {moderation}")
     production.record(f"uvicorn helpdesk.main:app --workers 2 --port {port}")
-    production.record(f"gunicorn moderation:app --threads 8 --bind 127.0.0.1:{moderation_port}")
     production.record(f"rq worker --url {production.variables['REDIS_URL']}")
-    production.wait_for_server(f"http://127.0.0.1:{moderation_port}")
+    production.wait_for_server(f"http://{moderation}")
     production.wait_for_server(url := f"http://127.0.0.1:{port}")
     all_at_once(lambda user: talk(url, user), users)
     jobs = sum(user.refunds for user in users)
@@ -42,14 +42,14 @@ def serve(production, users, moderation_port):
 
 
 def test_every_run_replays_from_its_bundle(deploy, tmp_path):
-    users, port = customers(), free_port()
+    users, moderation = customers(), f"127.0.0.1:{free_port()}"
     with deploy(
         JWT_SECRET="planted-secret-for-tokens-0123456789",
-        MODERATION_URL=f"http://127.0.0.1:{port}",
-        PLAYHEAD_PROPAGATE=f"127.0.0.1:{port}",
+        MODERATION_URL=f"http://{moderation}",
+        PLAYHEAD_PROPAGATE=moderation,
     ) as production:
         hashes = production.run(f"python -m helpdesk.seed {as_arguments(users)}").split()
-        serve(production, users, port)
+        serve(production, users, moderation)
     assert "Traceback" not in production.output
 
     laptop = Laptop(tmp_path / "laptop", production.verifier_key)
