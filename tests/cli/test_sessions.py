@@ -1,5 +1,6 @@
 """`show`, `export` and `keep` with `--session`, and the commands that take a session's file."""
 
+import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import playhead
+from playhead_exporter.log import read_bundle_runs
 from playhead_exporter.zstd_compat import zstd
 from tests.support.commands import command
 from tests.support.programs import cli, cli_json, python, write
@@ -240,3 +242,16 @@ def test_a_kept_session_replays_an_agent_that_keeps_its_history_in_memory():
     assert python(write("talk.py", TALK.replace('"bob", "82"', '"ada", "81"'))).returncode == 0
     command("keep", "--session", 81, "chat")
     assert "1 passed" in pytest_here()
+
+
+def test_each_flipped_byte_of_a_sessions_file_is_caught_or_changes_nothing(talked):
+    command("export", "--session", 81, "-o", path := Path("chat.playhead"))
+    expected = read_bundle_runs(path)
+    line, _, frame = path.read_bytes().partition(b"\n")
+    content = zstd.decompress(frame)
+    for offset in [*range(8), *range(8, len(content), 41)]:
+        changed = bytearray(content)
+        changed[offset] ^= 1 << offset % 8
+        path.write_bytes(line + b"\n" + zstd.compress(changed))
+        with contextlib.suppress(playhead.PlayheadError):
+            assert read_bundle_runs(path) == expected, offset

@@ -185,3 +185,14 @@ def test_the_rotation_the_erasure_and_an_earlier_checkpoint_hold(sample):
     assert report.erased == (sample.runs["erased"]["id"],)
     with pytest.raises(ErasedRunError):
         playhead.load(sample.runs["erased"]["id"])
+
+
+@pytest.mark.parametrize("name", ["session", "session-without-list", "session-derived"])
+def test_a_bundle_of_a_session_with_its_start_up_verifies_and_is_shown(name):
+    bundle, key = HERE / "v2-session" / f"{name}.playhead", HERE / "v2-session" / "key.pub"
+    assert as_json("verify", bundle, "--key", key)["runs"] == 3
+    assert verify_bundle(bundle.read_bytes())[0] == key.read_text().strip()
+    first, second = as_json("show", bundle)["turns"]
+    assert (first["user"], first["answer"]) == ("Hello", "You said: Hello")
+    assert ("ann@example.com" in second["user"]) == (name != "session-derived")
+    assert len(playhead.load(second["id"], log=bundle).startup_runs) == 1

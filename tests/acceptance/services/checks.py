@@ -18,8 +18,7 @@ def export_each_run(production, laptop, users, expected):
     for user in users:
         turns = production.playhead("show", "--user", user.name)["turns"]
         theirs = [run for turn in turns for run in (turn, *turn["linked"])]
-        names = [re.sub(r"/threads/.*", "/threads/", run["name"]) for run in theirs]
-        assert Counter(names) == expected(user)
+        assert Counter(run["name"] for run in theirs) == expected(user)
         owners |= {run["id"]: user.name for run in theirs}
     for run in runs:
         run["user"] = owners[run["id"]]
@@ -30,7 +29,7 @@ def export_each_run(production, laptop, users, expected):
 
 def each_replays(laptop, runs):
     # A program's first replay finds out which libraries the others can share.
-    first = list({run["name"].partition("/threads/")[0]: run for run in runs}.values())
+    first = list({run["name"]: run for run in runs}.values())
     rest = [run for run in runs if run not in first]
     results = zip([*first, *rest], [*laptop.replay(first), *laptop.replay(rest)], strict=True)
     failed = [f"{run['name']} {run['id']}: {reason}" for run, reason in results if reason]

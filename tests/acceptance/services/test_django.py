@@ -13,7 +13,7 @@ from tests.acceptance.services.customers import (
 )
 from tests.acceptance.services.hosts import Laptop, free_port
 
-TURN, JOB = "POST /threads/", "store.chat.tasks.summarise"
+TURN, JOB = "POST /threads/<slug:thread>/messages", "store.chat.tasks.summarise"
 
 
 def talk(url, user):
@@ -61,7 +61,7 @@ def test_every_run_replays_from_its_bundle(deploy, tmp_path):
     with laptop:
         checks.each_replays(laptop, runs)
 
-        turn = next(run for run in runs if run["name"].startswith(TURN))
+        turn = next(run for run in runs if run["name"] == TURN)
         edit = "store/chat/assistant.py", '"created_at"', '"-created_at"'
         checks.an_edit_is_named(laptop, turn, edit, "db#", "DESC")
         edit = "store/chat/assistant.py", "polite", "curt"

@@ -13,7 +13,7 @@ from tests.acceptance.services.customers import (
 )
 from tests.acceptance.services.hosts import Laptop, free_port
 
-TURN, CHECK, JOB = "POST /threads/", "POST /check", "helpdesk.jobs.summarise"
+TURN, CHECK, JOB = "POST /threads/{thread_id}/messages", "POST /check", "helpdesk.jobs.summarise"
 
 
 def talk(url, user):
@@ -61,7 +61,7 @@ def test_every_run_replays_from_its_bundle(deploy, tmp_path):
     with laptop:
         checks.each_replays(laptop, runs)
 
-        turn = next(run for run in runs if run["name"].startswith(TURN))
+        turn = next(run for run in runs if run["name"] == TURN)
         edit = "helpdesk/auth.py", "User.username == claims", "User.full_name == claims"
         checks.an_edit_is_named(laptop, turn, edit, "db#", "full_name")
         edit = "helpdesk/agent.py", "polite", "curt"

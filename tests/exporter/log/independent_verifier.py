@@ -194,6 +194,14 @@ def parent_in(body):
         return texts.get("playhead.run.link")
 
 
+def startups_in(body):
+    """The start-up runs that a root lists."""
+    span, _ = span_in(body)
+    pairs = (x for x in fields_of(span, 9) if next(fields_of(x, 1)) == b"playhead.run.startup")
+    arrays = (array for x in pairs for value in fields_of(x, 2) for array in fields_of(value, 5))
+    return {next(fields_of(each, 1)).decode() for array in arrays for each in fields_of(array, 1)}
+
+
 def read_run(read, key, checkpoint):
     """The run's id, the text of its list, its parent, its bodies, and those that are spans."""
 
@@ -232,21 +240,28 @@ def verify_bundle(data):
     """The verifier key, and the bodies of the entries of all its runs."""
     first_line, _, frame = data.partition(b"\n")
     read = BytesIO(zstd.decompress(frame)).read
-    has_list = first_line != b"playhead bundle v3"
-    key, checkpoint, *signed = (read(int.from_bytes(read(4))).decode() for _ in range(2 + has_list))
+    version = int(first_line.removeprefix(b"playhead bundle v"))
+    mains = int.from_bytes(read(4)) if version == 4 else 1
+    texts = (read(int.from_bytes(read(4))).decode() for _ in range(2 if version == 3 else 3))
+    key, checkpoint, *signed = texts
     runs = [read_run(read, key, checkpoint)]
     while length := read(4):
         runs.append(read_run(read, key, read(int.from_bytes(length)).decode()))
     ids, lists, parents, bodies, spans = zip(*runs, strict=True)
-    if has_list:
-        require(first_line == b"playhead bundle v%d" % min(len(runs), 2), "format")
+    require(mains <= len(runs) and (mains > 1) == (version == 4), "format")
+    if version < 3 or any(signed):
+        require(version in (min(len(runs), 2), 4), "format")
         joined = b64encode(digest("".join(lists).encode())).decode()
         whole = f"playhead run list v2\n{len(runs)}\n{joined}\n" if runs[1:] else lists[0]
+        whole = f"playhead run list v3\n{mains}\n{len(runs)}\n{joined}\n" if mains > 1 else whole
         require(signed_text(signed[0], key) == whole, "index")
     else:
-        require(is_finished(spans[0]) and list(ids[1:]) == sorted(ids[1:]), "completeness")
-    linked = {ids[0]}
+        require(all(map(is_finished, spans[:mains])), "completeness")
+        require(list(ids) == sorted(ids[:mains]) + sorted(ids[mains:]), "completeness")
+    linked = set(ids[:mains])
     for _ in runs:
         linked |= {id for id, parent in zip(ids, parents, strict=True) if parent in linked}
+        reached = (each for id, each in zip(ids, spans, strict=True) if id in linked)
+        linked |= {id for each in reached for body in each for id in startups_in(body)} & set(ids)
     require(len(linked) == len(runs), "completeness")
     return key, [body for each in bodies for body in each]
