@@ -9,12 +9,12 @@ from pathlib import Path
 from tests.compatibility.write import cli, sample_key
 
 SERVICE = """
-import playhead
+import os, playhead
 
 playhead.init(per_request=True)
 import flask
 
-app = flask.Flask("desk")
+app = flask.Flask(os.environ.get("DESK_NAME", "desk"))  # So that there is a start-up to store.
 
 
 @playhead.llm
