@@ -17,7 +17,8 @@ PASSWORD = "redis-planted-password"
 _held = socket.socket()
 _held.bind(("127.0.0.1", 0))
 atexit.register(_held.close)
-NOWHERE = f"redis://:another@127.0.0.1:{_held.getsockname()[1]}/0"
+UNUSED_PORT = _held.getsockname()[1]
+NOWHERE = f"redis://:another@127.0.0.1:{UNUSED_PORT}/0"
 
 
 @dataclass(frozen=True)

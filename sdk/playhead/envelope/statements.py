@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Sequence
 
 from playhead.envelope.node import Node
 from playhead.envelope.truncate import shortened
+from playhead.envelope.values.columns import row_keys as row_keys
 
 OMITTED = "omitted"
 """The only key in the output of a query whose result was too large to store."""
@@ -99,13 +98,3 @@ def one_line(statement: str) -> str:
 def without_generated_names(statement: str) -> str:
     """Replace the savepoint and cursor names that a library made from an address or a counter."""
     return _GENERATED.sub("generated", statement)
-
-
-def row_keys(columns: Sequence[str]) -> list[str]:
-    """Return the key of each column in a stored row. A second `id` becomes `id#2`."""
-    seen: Counter[str] = Counter()
-    keys = []
-    for name in columns:
-        seen[name] += 1
-        keys.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return keys

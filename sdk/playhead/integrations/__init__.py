@@ -7,7 +7,8 @@ To add:
 - an HTTP client, see `http/`.
 - a framework, write a package with `install(patches, module)` and list it under `FRAMEWORKS` in
   `runtime/hook_table.py`. `smolagents/` is a short example, and `base/` has the shared parts.
-- a native database driver, see `drivers/`.
+- a database driver or an ORM, see `databases/`.
+- a native driver that is not recorded, for a replay to refuse, see `drivers/`.
 
 `programs/` hooks child processes. Every other package is named after the library that it hooks.
 """

@@ -263,6 +263,8 @@ class OverlayHandler(FileHandler):
 
     def _connect(self, real: Real, _: str, /, *args: Any, **kwargs: Any) -> Any:
         """Open a database on a copy in the overlay, since SQLite's file access is not hooked."""
+        if self.is_live and not self.policy.runs_queries and hooked.records_statements():
+            return OverlayHandler(self.overlay, self.policy)._connect(real, _, *args, **kwargs)
         database, rest = _path_first(args, kwargs, "database")
         is_uri = rest[6] if len(rest) > 6 else kwargs.get("uri", False)
         if (file := paths.database_file(database, is_uri)) is not None:

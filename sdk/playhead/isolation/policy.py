@@ -28,6 +28,8 @@ class FilePolicy:
     def __init__(self, allowed: Iterable[str]) -> None:
         """`allowed` lists the absolute paths at or below which writes reach the real disk."""
         self.allowed = tuple(allowed)
+        self.runs_queries = False
+        """Whether a query may run live. If not, even a live tool opens a copy of its database."""
         self.written_for_real: set[str] = set()
         self.on_real_write: Callable[[str], None] = lambda path: None
 

@@ -12,6 +12,7 @@ from playhead.boundary import callers
 from playhead.boundary.scope import FileHandler, Scope
 from playhead.boundary.system.connections import is_address
 from playhead.envelope.node import Node
+from playhead.envelope.selectors import Selector
 from playhead.isolation.diverted import OverlayHandler
 from playhead.isolation.kernel import passes
 from playhead.isolation.mailbox import Mailbox, with_tuples
@@ -82,6 +83,8 @@ class Isolation:
         self._pid = None if is_child else os.getpid()
         self._let_through: dict[str, None] = {}
         policy.on_real_write = self._on_real_write
+        named = map(Selector.parse, (*options.live, *options.fallback))
+        policy.runs_queries = any(each.kind == "db" for each in named)
 
     def _on_real_write(self, path: str) -> None:
         if not is_within(path, self._child_setup.own_paths):

@@ -196,6 +196,11 @@ BUILT_IN = (
     _for_services("environment", "os", ".boundary.system.variables:install_for_services"),
     _for_services("caches", "functools", ".integrations.caches:install"),
     Hook("sqlalchemy", "sqlalchemy", ".integrations.databases.orm.sqlalchemy_engine:install"),
+    Hook(
+        "sqlalchemy",
+        "sqlalchemy.sql.coercions",
+        ".integrations.databases.orm.sqlalchemy_statements:install",
+    ),
     Hook("django_orm", "django", ".integrations.databases.orm.django_connections:install"),
     *FRAMEWORKS,
 )

@@ -23,9 +23,10 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 import playhead
 from tests.support import certificates, postgres
 from tests.support.programs import PYTHON, cli, write
+from tests.support.redis_server import UNUSED_PORT
 from tests.support.replays import divergence, replayed
 
-NOWHERE = "postgresql://nobody:another@127.0.0.1:1/none"
+NOWHERE = f"postgresql://nobody:another@127.0.0.1:{UNUSED_PORT}/none"
 SCHEMA = """
     drop schema public cascade; create schema public;
     create type mood as enum ('sad', 'glad');
@@ -667,3 +668,24 @@ def test_the_driver_does_the_same_without_playhead_while_recording_and_in_replay
     plain = connected(use)(url)
     playhead.init()
     assert repr(round_trip(connected(use), url)) == repr(plain)
+
+
+def test_a_result_past_the_limit_is_whole_and_marks_the_run(url):
+    program = connected(lambda c: c.fetchval("select repeat('x', 9000000)"))
+    with playhead.run("program"):
+        assert len(program(url)) == 9_000_000
+    assert "over 8 MB" in playhead.load("last").unsupported[0]
+    assert "over 8 MB" in divergence(lambda: program(NOWHERE))
+
+
+def test_a_tool_may_return_records(url):
+    @playhead.tool(exclude=["connection"])
+    async def look_up(connection):
+        return await connection.fetch("select id, item, gen_random_uuid() id from orders")
+
+    program = connected(look_up)
+    with playhead.run("program"):
+        recorded = program(url)
+    served = replayed(lambda: program(NOWHERE))
+    assert (served, repr(served)) == (recorded, repr(recorded))
+    assert served[0]["id"] == recorded[0]["id"]

@@ -517,3 +517,13 @@ def test_a_task_runs_a_stream_and_a_named_cursor(shop, live):
     shop.record(lambda url: asyncio.run(main(url)))
     url = shop.url if live else shop.nowhere
     assert replayed(lambda: asyncio.run(main(url)), live=live) == [(1,), (2,), (1,), (2,)]
+
+
+def test_an_error_that_quotes_a_row_does_not_store_its_credentials(shop):
+    token, key = "q8Jr5Tn0Vw2Yb6Dc9Fg3Hk7L", "0f8fad5b-d9cb-469f-a165-70867728950e"
+    shop.admin.execute(f"update customers set password_hash = '{token}', email = '{key}'")
+    program = connected(lambda c: attempt(c.execute, "update customers set id = null"))
+    assert f"Failing row contains (null, {key}, {token})" in shop.record(program)[1]
+    assert token not in str([node.error_data for node in playhead.load("last").nodes])
+    served = replayed(lambda: program(shop.nowhere))
+    assert f"Failing row contains (null, {key}, [REDACTED:credentials])" in served[1]

@@ -238,3 +238,14 @@ def test_any_statements_give_the_same_unrecorded_recorded_and_replayed(shop, act
         return seen, attempt(connection.commit)
 
     shop.alike(connected(use))
+
+
+def test_a_result_past_the_limit_is_whole_and_marks_the_run(shop):
+    def program(url):
+        with contextlib.closing(psycopg2.connect(url)) as connection, connection.cursor() as cursor:
+            cursor.execute("select repeat('x', 9000000)")
+            return len(cursor.fetchone()[0])
+
+    assert shop.record(program) == 9_000_000
+    assert "over 8 MB" in playhead.load("last").unsupported[0]
+    assert "over 8 MB" in divergence(lambda: program(shop.nowhere))

@@ -326,3 +326,53 @@ def test_rows_counts_laziness_and_errors_are_unchanged(connect, steps, kind):
     with playhead.replay("last") as replay:
         assert observe(connect, steps, kind) == expected
     assert replay.report.proven
+
+
+def test_a_result_past_the_limit_is_whole_and_marks_the_run(connect):
+    @playhead.agent
+    def agent():
+        with connect() as db, db.cursor() as cursor:
+            cursor.execute("SELECT REPEAT('x', 9000000)")
+            return len(cursor.fetchone()[0])
+
+    assert agent() == 9_000_000
+    assert "over 8 MB" in playhead.load("last").unsupported[0]
+    assert "over 8 MB" in divergence(agent)
+
+
+@pytest.mark.filterwarnings("ignore:The 'reconnect' argument")
+def test_a_ping_that_reconnects_replays(connect):
+    def agent():
+        db = connect()
+        db.close()
+        db.ping(reconnect=True)
+        with db, db.cursor() as cursor:
+            return cursor.execute("SELECT item FROM orders")
+
+    assert round_trip(agent) == 3
+
+
+def test_sqlalchemy_parameters_are_stored_and_redacted_by_plain_names(server, connect):
+    engine = sqlalchemy.create_engine(server.url, connect_args={"ssl_disabled": True})
+    orders = sqlalchemy.Table("orders", sqlalchemy.MetaData(), sqlalchemy.Column("password_hash"))
+
+    def agent():
+        with engine.begin() as db:
+            return db.execute(orders.insert(), [{"password_hash": "swordfish"}] * 2).rowcount
+
+    assert round_trip(agent) == 2
+    [insert] = playhead.load("last").select("db:INSERT orders")
+    assert "swordfish" not in str(insert.input_data)
+    engine.dispose()
+
+
+def test_a_value_that_its_column_cannot_hold_is_served_as_text(connect):
+    @playhead.agent
+    def agent():
+        with connect() as db, db.cursor() as cursor:
+            cursor.execute("SELECT id, price FROM orders WHERE id = 1")
+            return cursor.fetchone()
+
+    agent()
+    with playhead.replay("last", override={"db": [("redacted", "redacted")]}):
+        assert agent() == ("redacted", "redacted")

@@ -433,3 +433,41 @@ def test_aiosqlite_queries_belong_to_the_awaiting_node_on_an_older_connection():
     recording = playhead.load("last")
     assert {node.parent_id for node in recording.select("db")} == {recording.select("tool")[0].id}
     assert items() == ["tea", "jam", "oil", "rye"]
+
+
+def test_a_live_tool_leaves_the_real_file_alone_unless_queries_are_live_too():
+    @playhead.tool
+    def restock():
+        with opened() as db, db:
+            db.execute("PRAGMA journal_mode = WAL")
+            return db.execute("INSERT INTO orders (item) VALUES ('rye')").rowcount
+
+    agent = playhead.agent(lambda: restock(), name="agent")
+    file = Path("data/shop.db")
+    before = file.read_bytes()
+    agent()
+    file.unlink()
+    for left in ([], [before]):
+        with playhead.replay("last", live="tool:restock") as replay:
+            assert agent() == 1
+        assert replay.report.proven
+        assert [each.read_bytes() for each in file.parent.iterdir()] == left
+        file.write_bytes(before)
+    with playhead.replay("last", live=["tool:restock", "db"]):
+        agent()
+    assert items()[-1] == "rye"
+
+
+def test_a_transaction_on_aiosqlite_may_be_tried_again_after_a_fault():
+    @playhead.agent
+    async def agent():
+        async with aiosqlite.connect("data/shop.db") as db:
+            for attempt in (1, 2):
+                with contextlib.suppress(sqlite3.OperationalError):
+                    await db.execute_fetchall("SELECT item FROM orders")
+                    await db.execute("DELETE FROM orders")
+                    return attempt
+
+    asyncio.run(agent())
+    with playhead.replay("last", faults="timeout@db:DELETE orders"):
+        assert asyncio.run(agent()) == 2

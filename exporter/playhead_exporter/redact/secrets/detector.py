@@ -16,6 +16,7 @@ from playhead_exporter.redact.secrets.blobs import without_blobs
 from playhead_exporter.redact.secrets.clients import find_in_argv, find_in_input
 from playhead_exporter.redact.secrets.known_values import KnownSecrets
 from playhead_exporter.redact.secrets.names import Secrecy, secrecy_of, secrecy_since_second_edition
+from playhead_exporter.redact.secrets.quoted_rows import find_in_quoted_rows
 from playhead_exporter.redact.secrets.shell import SHELL_CUES, find_in_shell
 from playhead_exporter.redact.secrets.syntaxes import SYNTAX_CUES, find_in_syntaxes
 from playhead_exporter.redact.secrets.token_patterns import SCHEME_CUES, TOKEN_CUES
@@ -107,6 +108,8 @@ class SecretDetector:
                 *find_in_syntaxes(shortened, lower),
             ):
                 yield self._removed(text, original(start), original(end), Secrecy.PASSWORD)
+            # These are not learnt, since one may be an id that the run uses elsewhere.
+            yield from (Edit(*span, CREDENTIAL) for span in find_in_quoted_rows(text))
 
     def in_argv(self, argv: Sequence[Any]) -> Any:
         """Redact passwords in a list that may be a command. It is copied only if it changes."""

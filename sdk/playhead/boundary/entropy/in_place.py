@@ -21,11 +21,13 @@ def hook(
     patches: Patches, function: Any, make: Callable[[Callable[..., Any]], Callable[..., Any]]
 ) -> None:
     """Make `function` run `make(original)`, where `original` is a copy of it as it was."""
-    code, keyword_defaults = function.__code__, function.__kwdefaults__
-    original = FunctionType(code, function.__globals__, function.__name__, function.__defaults__)
+    code, defaults = function.__code__, function.__defaults__
+    keyword_defaults = function.__kwdefaults__
+    original = FunctionType(code, function.__globals__, function.__name__, defaults)
     original.__kwdefaults__ = keyword_defaults
 
     def restore() -> None:
+        function.__defaults__ = defaults
         function.__code__ = code
         function.__kwdefaults__ = keyword_defaults
         del function.__wrapped__
@@ -34,4 +36,5 @@ def hook(
     function.__wrapped__ = original  # For `inspect.signature`.
     function.__kwdefaults__ = {**(keyword_defaults or {}), "_playhead_hook": instead}
     function.__code__ = _relay.__code__.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    function.__defaults__ = None  # SQLAlchemy subtracts them from the parameters, to count those.
     patches.on_undo(restore)

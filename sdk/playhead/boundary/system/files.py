@@ -66,6 +66,11 @@ def install(patches: Patches, _: ModuleType) -> None:
     _replace_everywhere(patches, functions)
 
 
+def records_statements() -> bool:
+    """Whether the caller's SQLite statements are nodes. The hook that makes them replaces this."""
+    return False
+
+
 def install_for_sqlite(patches: Patches, dbapi2: ModuleType) -> None:
     _replace_everywhere(patches, {"connect": dbapi2.connect})
 

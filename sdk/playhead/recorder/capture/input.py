@@ -19,6 +19,7 @@ from playhead.envelope.digest import Fingerprint, fingerprint
 from playhead.envelope.node import CONTEXT, Kind
 from playhead.envelope.values import Json
 from playhead.envelope.values.form import TYPE
+from playhead.envelope.values.kinds import rows
 from playhead.recorder.capture import call_context
 from playhead.recorder.capture.code_reads import BoundFunction
 from playhead.recorder.capture.plain_data import PlainData
@@ -72,7 +73,10 @@ def capture_call(
     elif isinstance(call.input, Query):
         name, data, attributes = capture_query(call.input, redactor)
     else:
-        data = values.encode(call.input) if format == 1 else _with_context(call, captured_objects)
+        if format == 1:
+            data = rows.as_opaque(values.encode(call.input))
+        else:
+            data = _with_context(call, captured_objects)
         name, data = redactor.text(call.name), redactor.data(data)
         attributes = redactor.attributes(call.attributes) if call.attributes else {}
         if kind in _OPERATIONS:

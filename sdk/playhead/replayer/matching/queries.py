@@ -55,6 +55,9 @@ def succeeding(call: CapturedCall) -> Choice:
 
 def transaction_before(query: Node, siblings: Sequence[Node]) -> Iterator[Node]:
     """Yield the queries of the same task or thread between the last COMMIT and `query`."""
-    own = [x for x in siblings if (x.kind, x.lane) == ("db", query.lane)]
+    made = [x for x in siblings if x.kind == "db"]
+    own = [x for x in made if x.lane == query.lane]
+    if len(own) == 1:  # A task may send each query to a thread, as aiosqlite does.
+        own = [x for x in made if x.lane.rpartition("/")[0] == query.lane.rpartition("/")[0]]
     before = list(takewhile(lambda node: node.id != query.id, own))
     return takewhile(lambda node: node.name != "COMMIT", reversed(before))

@@ -63,6 +63,7 @@ PROGRAM = """
             made = [Order.objects.create(customer=x) for x in Customer.objects.iterator(2)]
             duplicate = failure(lambda: Customer.objects.create(name="ann"))
             transaction.on_commit(Order.objects.count)
+        assert not Order.objects.filter(details__gift=1).exists()
         orders = Order.objects.filter(details={}).order_by("made").prefetch_related("customer")
         return [
             duplicate,

@@ -276,3 +276,32 @@ def test_an_engine_and_models_that_are_older_than_init_replay(driver, postgres):
     done = python(write("late.py", LATE), env={"URL": url})
     assert (done.returncode, done.stderr) == (0, "")
     cli("replay", "last", env={"URL": f"{driver}:///missing/notes"})
+
+
+@pytest.mark.parametrize("shops", ["postgresql+psycopg"], indirect=True)
+def test_reflection_replays_whether_or_not_the_engine_has_reflected_before(shops):
+    def reflect(session):
+        return sa.inspect(session.connection()).get_indexes("labels")
+
+    warm = shops()
+    for _ in ("first", "second"):
+        recorded = warm.run(reflect)
+        assert replayed(lambda: shops(real=False).run(reflect)) == recorded
+        assert replayed(lambda: warm.run(reflect)) == recorded
+
+
+@pytest.mark.parametrize("shops", ["sqlite"], indirect=True)
+def test_a_set_of_strings_is_looked_up_in_a_fixed_order(shops):
+    texts = {f"label {number}" for number in range(20)}
+    shops().run(lambda session: session.query(Label).filter(Label.text.in_(texts)).count())
+    assert playhead.load("last").select("db")[0].input["parameters"] == sorted(texts)
+
+
+@pytest.mark.parametrize("shops", ["sqlite"], indirect=True)
+def test_a_hooked_function_with_optional_arguments_may_be_a_default(shops):
+    def insert(session):
+        table = sa.Table("orders", sa.MetaData(), sa.Column("id", sa.Uuid, default=uuid.uuid1))
+        return session.scalar(table.insert().returning(table.c.id))
+
+    recorded = shops().run(insert)
+    assert replayed(lambda: shops(real=False).run(insert)) == recorded

@@ -3,7 +3,7 @@
 from ..form import aside_of
 from ..incidental import TAG
 from ..introspection import Class, PerClass
-from . import arrays, containers, enums, exceptions, http, models, records, scalars, times
+from . import arrays, containers, enums, exceptions, http, models, records, rows, scalars, times
 from .kind import ValueKind
 from .registered import REGISTERED, registration_for
 
@@ -15,6 +15,7 @@ _KINDS = (
     *exceptions.KINDS,
     *http.KINDS,
     *arrays.KINDS,
+    *rows.KINDS,
     *records.TUPLES,
     *containers.KINDS,
     *scalars.KINDS,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import namedtuple
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from types import BuiltinFunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
@@ -13,6 +15,8 @@ from .kind import Decoder, Encoder, ValueKind, is_one_of
 
 # String hashes differ between processes, so a cached hash is not stored.
 _CACHED_HASH = "_attrs_cached_hash"
+# These make a named tuple for the columns of each query, which a stub does not run.
+_MAKE_ROW_CLASSES = ("psycopg.rows", "psycopg2.extras")
 _is_like_a_namespace = is_one_of("argparse:Namespace", "subprocess:CompletedProcess")
 
 
@@ -88,7 +92,10 @@ def _read_named_tuple(decoder: Decoder, node: Tagged) -> object:
     def fits(cls: Class) -> bool:
         return set(class_attribute(cls, "_fields")) == set(node["fields"])
 
-    cls = decoder.find_class(node, _is_named_tuple, fits)
+    if (module := aside_of(node).get("module")) in _MAKE_ROW_CLASSES:
+        cls = _row_class(module, node["class"], tuple(node["fields"]))
+    else:
+        cls = decoder.find_class(node, _is_named_tuple, fits)
     if not fits(cls):
         raise UnavailableError("its fields are not the ones recorded. Record the run again")
     fields = decoder.fields(node["fields"])
@@ -96,6 +103,11 @@ def _read_named_tuple(decoder: Decoder, node: Tagged) -> object:
     value = decoder.shell(tuple.__new__(cls, items))
     set_state(value, decoder.aside(aside_of(node).get("attributes", {})))
     return value
+
+
+@lru_cache(maxsize=256)
+def _row_class(module: str, name: str, fields: tuple[str, ...]) -> Class:
+    return namedtuple(name, fields, module=module)
 
 
 def _is_struct_sequence(cls: Class) -> bool:

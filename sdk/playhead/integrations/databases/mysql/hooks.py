@@ -16,7 +16,12 @@ from playhead.boundary.database import QueryResult
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NULL_SCOPE, active_node, active_scope, inside
 from playhead.integrations.databases.mysql import packets
-from playhead.integrations.databases.mysql.link import Link, describe, is_stand_in
+from playhead.integrations.databases.mysql.link import (
+    Link,
+    connect_to_nothing,
+    describe,
+    is_stand_in,
+)
 from playhead.integrations.databases.mysql.responses import RecordedResponse, ServedResponse
 from playhead.integrations.databases.queries import is_replay
 
@@ -75,9 +80,10 @@ def _command(
     **kwargs: Any,
 ) -> Any:
     link, perform = Link.of(connection), partial(original, connection, *args, **kwargs)
-    if link.is_busy:
-        return perform()
     statement = statement_of(connection, *args, **kwargs)
+    if link.is_busy:
+        reconnects = statement == "CONNECT" and isinstance(link.response, ServedResponse)
+        return connect_to_nothing(connection) if reconnects else perform()
     if is_quiet or (statement == "ROLLBACK" and active_node() is None):  # A pool's reset.
         return link.run_quietly(connection, statement, perform)
     return link.run(connection, describe(statement), perform)
@@ -118,7 +124,11 @@ def _copied(connection: Any, value: Any) -> Any:
     if isinstance(value, _IMMUTABLE):
         return value
     if isinstance(value, dict):
-        return {name: _copied(connection, item) for name, item in value.items()}
+        # SQLAlchemy's names are of a subclass, which would hide them from redaction.
+        return {
+            str.__str__(name) if isinstance(name, str) else name: _copied(connection, item)
+            for name, item in value.items()
+        }
     if isinstance(value, tuple | list):
         return [_copied(connection, item) for item in value]
     if isinstance(value, set | frozenset):

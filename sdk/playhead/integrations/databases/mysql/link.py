@@ -109,9 +109,7 @@ class Link:
             with self._closing_if_lost(connection):
                 seam.cross(call, lambda: self._retry(connection, perform))
         if statement == "CONNECT":
-            return _connect_to_nothing(connection)
-        if statement == "PING" and connection._sock is None:
-            return perform()  # It fails, or has the driver call `connect`.
+            return connect_to_nothing(connection)
         status = connection.server_status
         if statement.startswith("SET AUTOCOMMIT"):
             status = status & ~packets.AUTOCOMMIT | packets.AUTOCOMMIT * connection.autocommit_mode
@@ -201,7 +199,7 @@ class Link:
             raise
 
 
-def _connect_to_nothing(connection: Any) -> None:
+def connect_to_nothing(connection: Any) -> None:
     connection._force_close()
     connection._sock, connection._closed, connection._result = _NoSocket(), False, None
     is_off = connection.autocommit_mode is not None and not connection.autocommit_mode

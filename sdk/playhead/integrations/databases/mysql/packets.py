@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from playhead.integrations.databases.queries import as_stored, from_stored
@@ -16,7 +17,8 @@ AUTOCOMMIT = 2
 _MORE_RESULTS = 8
 _OK, _NULL, _EOF, _ERROR = 0x00, 0xFB, 0xFE, 0xFF
 _WIDTHS = {0xFC: 2, 0xFD: 3, 0xFE: 8}
-_INTEGERS, _FLOATS = (1, 2, 3, 8, 9, 13), (4, 5)
+_INTEGERS, _FLOATS, _DECIMALS = (1, 2, 3, 8, 9, 13), (4, 5), (0, 246)
+_NUMBER = re.compile(r"[-+]?\d*\.?\d+(?:e[-+]?\d+)?", re.I)
 _DOUBLE, _LONGLONG, _BLOB, _VAR_STRING = 5, 8, 252, 253
 _UTF8, _BINARY = 45, 63
 _FIELD = struct.Struct("<xHIBHBxx")
@@ -139,9 +141,11 @@ def _packets(
     if columns := result.get("columns") or _columns_of(rows):
         eof = struct.pack("<BHH", _EOF, warnings, status)
         yield _number(len(columns))
-        yield from (_field(column, encoding) for column in columns)
+        table = from_stored([column[0] for column in columns], rows)
+        for at, column in enumerate(columns):
+            yield _field(_fitted(column, (row[at] for row in table)), encoding)
         yield eof
-        for row in from_stored([column[0] for column in columns], rows):
+        for row in table:
             yield b"".join(b"\xfb" if x is None else _string(_bytes(x, encoding)) for x in row)
         yield from [GAP] if result.get("more") else []
         yield error_packet(result["error"]) if "error" in result else eof
@@ -169,6 +173,15 @@ def _columns_of(rows: list[dict[str, Any]]) -> list[list[Any]]:
         [name, known.get(kind, _VAR_STRING), "", _BINARY if kind in known else _UTF8, 0, 0, 0]
         for name, kind in kinds.items()
     ]
+
+
+def _fitted(column: list[Any], cells: Iterable[Any]) -> list[Any]:
+    """Make a numeric column one of text, if redaction or an override has put other text in it."""
+    name, kind, table, _, *rest = column
+    is_numeric = kind in (*_INTEGERS, *_FLOATS, *_DECIMALS)
+    if is_numeric and any(isinstance(x, str) and not _NUMBER.fullmatch(x) for x in cells):
+        return [name, _VAR_STRING, table, _UTF8, *rest]
+    return column
 
 
 def _field(column: list[Any], encoding: str) -> bytes:

@@ -13,7 +13,7 @@ from typing import Any
 
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_node
-from playhead.integrations.databases.orm import process_state
+from playhead.integrations.databases.orm import process_state, sets
 
 
 def _cached_row(manager: Any, key: object, find: Callable[[], Any]) -> Any:
@@ -79,11 +79,14 @@ def install_for_sites(patches: Patches, module: ModuleType) -> None:
 def install_for_lookups(patches: Patches, module: ModuleType) -> None:
     @patches.around(module.In, "get_prep_lookup")
     def get_prep_lookup(original: Any, self: Any) -> Any:
-        # `prefetch_related` asks for a set of keys, and the order of strings differs by process.
-        is_set = isinstance(self.rhs, set | frozenset) and active_node() is not None
-        if is_set and any(isinstance(each, str) for each in self.rhs):
-            self.rhs = sorted(self.rhs, key=str)
+        self.rhs = sets.in_order(self.rhs)  # `prefetch_related` asks for a set of keys.
         return original(self)
+
+    def sort_json_words(operations: ModuleType) -> None:
+        owner, name = operations.DatabaseOperations, "jsonfield_datatype_values"
+        patches.replace(owner, name, dict.fromkeys(sorted(getattr(owner, name))).keys())
+
+    patches.when_imported("django.db.backends.sqlite3.operations", sort_json_words)
 
 
 def hook_defaults(patches: Patches, apps: Any) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import CallScope, active_node, active_scope
+from playhead.boundary.system import files
 from playhead.integrations.databases.sqlite import batches, connections, cursors, internals, scratch
 from playhead.integrations.databases.sqlite.cursors import Reading, readings
 from playhead.integrations.databases.sqlite.internals import CONNECTION, CURSOR
@@ -47,6 +48,7 @@ def install(patches: Patches, _: ModuleType) -> None:
     for owner, hooks in ((sqlite3.Cursor, on_cursor), (sqlite3.Connection, on_connection)):
         for name, hook in hooks.items():
             internals.replace(patches, owner, name, hook)
+    patches.replace(files, "records_statements", lambda: _recording_node() is not None)
 
 
 def _recording_node() -> CallScope | None:
