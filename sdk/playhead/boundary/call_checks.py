@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 from abc import ABCMeta
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -39,8 +39,13 @@ Check = Callable[[CallArguments], OnResult | None]
 """Runs before a call, and raises to stop it. It may return a callback for the call's result."""
 
 
-def check_method(patches: Patches, owner: type, name: str, check: Check) -> None:
-    """Run `check` before each call of `owner.name`, even if `owner` is a C type."""
+def check_method(
+    patches: Patches, owner: type, name: str, check: Check, exempt: Container[Any] = ()
+) -> None:
+    """Run `check` before each call of `owner.name`, except on the instances in `exempt`.
+
+    `owner` may be a C type, if nothing is exempt.
+    """
     if isinstance(found := inspect.getattr_static(owner, name), classmethod):
         patches.replace(owner, name, classmethod(_with_check(patches, found.__func__, check)))
     elif owner.__flags__ & _IMMUTABLE_TYPE:
@@ -48,7 +53,7 @@ def check_method(patches: Patches, owner: type, name: str, check: Check) -> None
 
         type_dict.replace(patches, owner, name, _with_check(patches, getattr(owner, name), check))
     else:
-        patches.replace(owner, name, _with_check(patches, getattr(owner, name), check))
+        patches.replace(owner, name, _with_check(patches, getattr(owner, name), check, exempt))
 
 
 def check_function(patches: Patches, function: Any, check: Check) -> None:
@@ -89,7 +94,9 @@ def _is_compiled(module: str) -> bool:
     return str(file).endswith(tuple(EXTENSION_SUFFIXES))
 
 
-def _with_check(patches: Patches, original: Any, check: Check) -> Callable[..., Any]:
+def _with_check(
+    patches: Patches, original: Any, check: Check, exempt: Container[Any] = ()
+) -> Callable[..., Any]:
     # The wrapper may be called during shutdown, when module globals are set to None. The check's
     # module is cleared first, since it was loaded after the modules that it uses.
     context, process, names = current, ProcessState, check.__globals__
@@ -102,7 +109,7 @@ def _with_check(patches: Patches, original: Any, check: Check) -> Callable[..., 
         return None
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        afterwards = before(args, kwargs)
+        afterwards = None if args and args[0] in exempt else before(args, kwargs)
         result = original(*args, **kwargs)
         if afterwards is not None:
             afterwards(result)

@@ -41,6 +41,8 @@ _APPLICATION, _LIBRARY, _STANDARD = CodeOrigin.APPLICATION, CodeOrigin.LIBRARY, 
 
 known_origins: dict[str, CodeOrigin] = {}
 """What `origin_of` has found, by file name. Loops over a stack look here first, for speed."""
+unrecorded_readers: set[str] = set()
+"""The files of libraries whose clock and random reads have been found to be their own affair."""
 
 
 def add_application(module: str | None) -> None:
@@ -50,6 +52,7 @@ def add_application(module: str | None) -> None:
         _application.add(package)
         origin.cache_clear()
         known_origins.clear()
+        unrecorded_readers.clear()
 
 
 def application_packages() -> tuple[str, ...]:
@@ -76,7 +79,7 @@ def origin(module: str, filename: str) -> CodeOrigin:
 def origin_of(frame: FrameType) -> CodeOrigin:
     if (found := known_origins.get(file := frame.f_code.co_filename)) is None:
         found = origin(str(frame.f_globals.get("__name__")), file)
-        if not file.startswith("<") and len(known_origins) < _MAX_FILES:
+        if (file[:1] != "<" or file.startswith("<frozen ")) and len(known_origins) < _MAX_FILES:
             known_origins[file] = found
     return found
 

@@ -43,6 +43,11 @@ class _Thread(threading.local):
 
 thread = _Thread()
 tasks: weakref.WeakKeyDictionary[asyncio.Task[Any], Lane] = weakref.WeakKeyDictionary()
+"""The tasks that a replay may have to cancel, with their lanes."""
+
+
+def assign(task: Any, lane: Lane) -> None:
+    tasks[task] = task._playhead_lane = lane
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -54,12 +59,15 @@ def running_task() -> asyncio.Task[Any] | None:
     return None if loop is None else asyncio.current_task(loop)
 
 
-def current_lane() -> Lane:
+def current_lane(*, is_listed: bool = True) -> Lane:
+    """Return this task's or thread's lane. A new task goes into `tasks`, if `is_listed`."""
     loop = asyncio._get_running_loop()
-    if loop is not None and (task := asyncio.current_task(loop)) is not None:
-        if (lane := tasks.get(task)) is None:
-            lane = tasks[task] = thread.starting or Lane()
-        return lane
-    if thread.lane is None:
-        thread.lane = Lane()
-    return thread.lane
+    task: Any = loop and asyncio.current_task(loop)
+    if task is None:
+        if (lane := thread.lane) is None:
+            lane = thread.lane = Lane()
+    elif (lane := getattr(task, "_playhead_lane", None)) is None:
+        lane = task._playhead_lane = thread.starting or Lane()
+        if is_listed:
+            tasks[task] = lane
+    return lane

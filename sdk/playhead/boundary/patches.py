@@ -80,6 +80,20 @@ class Patches:
 
         return attach
 
+    def instead(self, owner: Any, name: str, hook: Any) -> None:
+        """Replace `owner.name` with `hook`, which gets the old one as its keyword `original`.
+
+        It spares the extra call of `around`, for what a service does in every request. The hook
+        may still be called after it is removed, and must then do no harm.
+        """
+        found = getattr(owner, name)
+        new = FunctionType(
+            hook.__code__, hook.__globals__, None, hook.__defaults__, hook.__closure__
+        )
+        original = _binding_caller(owner, name) or found
+        new.__kwdefaults__ = {**(hook.__kwdefaults__ or {}), "original": original}
+        self.replace(owner, name, functools.wraps(found)(new))
+
     def rebind(self, replacements: Mapping[int, Any], where: Callable[[str], bool]) -> None:
         """Replace objects in the globals of loaded modules, to catch `from time import sleep`.
 

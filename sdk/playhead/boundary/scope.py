@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from playhead.boundary.lanes import Lane
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     """A call that is about to be made, as a decorator or an integration describes it."""
 
@@ -285,6 +285,13 @@ class Scope:
 
     def enter(self, call: Call) -> CallScope | None:
         """Open a node for a call and return its scope, or return None to run it unrecorded."""
+        return None
+
+    def hold_query(self, describe: Callable[[], Call]) -> CallScope | None:
+        """Begin a query's node if its request may yet be discarded. Otherwise return None.
+
+        It is a shortcut for `enter` and `begin`. `describe` is called if the request is stored.
+        """
         return None
 
     def leave_out(self, call: Call) -> None:
@@ -551,6 +558,10 @@ class CallScope(CallObserver, ABC):
         """False in a request that has called no model, tool or agent, and may yet be discarded."""
         return True
 
+    def hold_chunk(self, read: Callable[[], object]) -> None:
+        """Report the chunk `read()`. It is not read if its request is discarded."""
+        self.chunk(read())
+
     def task_started(self, lane: Lane, task: Any) -> None:
         """Report a new asyncio task, which runs in `lane`."""
 
@@ -582,14 +593,18 @@ class CallScope(CallObserver, ABC):
         """
 
     @abstractmethod
-    def spawn(self, name: str) -> Lane:
-        """Return a new lane for a task or thread that is being started in this node."""
+    def spawn(self, name: str, *, needs_site: bool = True) -> Lane:
+        """Return a new lane for a task or thread that is being started in this node.
+
+        `needs_site` is False if it runs the application's code, whose calls have their own sites.
+        """
 
     @abstractmethod
-    def job(self, lane: Lane, *, application: bool) -> ThreadJob:
+    def job(self, lane: Lane, *, application: bool, is_awaited: bool = False) -> ThreadJob:
         """Return a tracker for a function sent to another thread, where it runs in `lane`.
 
         `application` says that the function is the application's own, and not a library's.
+        `is_awaited` says that its sender waits for it.
         """
 
     @abstractmethod
@@ -655,3 +670,12 @@ class inside:
             current.reset(self._token)
         except ValueError:
             pass  # An unfinished coroutine that is garbage-collected is closed in another context.
+
+
+def run_in(scope: Scope | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function with `scope` as the current one."""
+    token = current.set(scope)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        current.reset(token)

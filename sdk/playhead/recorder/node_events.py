@@ -178,7 +178,7 @@ class NodeEvents(CallScope):
             holder, owner = self._holder()
             if holder is not None:
                 path = lane.path_in(self.id)
-                holder.observations.moment(kind, owner, path, site, delay, self.run.clock)
+                holder.observations.moment(kind, owner, path, site, delay, self.run.clock.stamp())
 
     def _holder(self) -> tuple[NodeEvents | None, str]:
         """Return the nearest node still taking events, and `self.id` if that is an ancestor."""
@@ -196,23 +196,24 @@ class NodeEvents(CallScope):
         counts[name] = count = counts.get(name, 0) + 1
         return f"{name if name.isascii() else storable(name)}#{count}"
 
-    def spawn(self, name: str) -> Lane:
+    def spawn(self, name: str, *, needs_site: bool = True) -> Lane:
         parent = current_lane()
         start = parent.path if parent.node_id == self.id else ""
         if len(start) > _LONGEST_LANE:
             start = "/" + sha256(start.encode()).hexdigest()[:16]
         self.run.clock.concurrent = True
+        site = needs_site and callers.call_site(self._SPAWN_FRAMES)
         # Counted by name, since a library may start a job of its own in one run only.
-        path = f"{start}/{self._numbered(name, parent)}"
-        return Lane(path, self.id, parent, callers.call_site(self._SPAWN_FRAMES) or parent.site)
+        return Lane(f"{start}/{self._numbered(name, parent)}", self.id, parent, site or parent.site)
 
     def sync_point(self, site: str, *, yields: bool = False) -> Callable[[], None]:
         return partial(self.note_moment, "point", current_lane(), site)
 
-    def job(self, lane: Lane, *, application: bool) -> ThreadJob:
-        self.run.jobs.add(job := RecordedJob(self.note_moment, lane, application, self.run.jobs))
-        if (background := self.run.background) and self.executes and background.add(lane):
-            job.on_end = background.discard
+    def job(self, lane: Lane, *, application: bool, is_awaited: bool = False) -> ThreadJob:
+        run = self.run
+        run.jobs.add(job := RecordedJob(self.note_moment, lane, application, run.jobs))
+        if not is_awaited and run.background and self.executes and run.background.add(lane):
+            job.on_end = run.background.discard
         return job
 
     def task_started(self, lane: Lane, task: Any) -> None:

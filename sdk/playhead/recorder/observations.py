@@ -10,7 +10,7 @@ from typing import Any
 from playhead.boundary.lanes import Lane
 from playhead.boundary.warning_log import warn_once
 from playhead.envelope.files import FileState
-from playhead.envelope.node import WOKE, Draws, Moment
+from playhead.envelope.node import WOKE, Draws, Mark, Moment
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.recorder.event_clock import EventClock
@@ -59,11 +59,9 @@ class Observations:
         self.remarks.append(remark)
         return len(self.remarks) <= _REWRITTEN_UP_TO
 
-    def moment(
-        self, kind: Any, owner: str, lane: str, site: str, delay: float, clock: EventClock
-    ) -> None:
+    def moment(self, kind: Any, owner: str, lane: str, site: str, delay: float, mark: Mark) -> None:
         if len(self._moments) < MAX_MOMENTS:
-            self._moments.append(Moment(kind, owner, lane, site, round(delay, 6), clock.stamp()))
+            self._moments.append(Moment(kind, owner, lane, site, round(delay, 6), mark))
 
     def so_far(self) -> tuple[tuple[Moment, ...], tuple[Draws, ...]]:
         draws = tuple(Draws(*key, tuple(read)) for key, read in self._draws.items())

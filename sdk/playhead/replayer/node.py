@@ -201,7 +201,7 @@ class ReplayedNode(ReplayScope, OpenNode):
         )
         return super().verdict(check, function, real)
 
-    def spawn(self, name: str) -> Lane:
+    def spawn(self, name: str, *, needs_site: bool = True) -> Lane:
         self.state.schedule.concurrent = True
         return super().spawn(name)
 
@@ -212,8 +212,8 @@ class ReplayedNode(ReplayScope, OpenNode):
         key = "point", self.recorded.id, self.lane_path(), site
         return paced_point(self.state.pacer, record, key, yields=yields)
 
-    def job(self, lane: Lane, *, application: bool) -> ThreadJob:
-        job, state = super().job(lane, application=application), self.state
+    def job(self, lane: Lane, *, application: bool, is_awaited: bool = False) -> ThreadJob:
+        job, state = super().job(lane, application=application, is_awaited=is_awaited), self.state
         state.schedule.threaded = True
         if self.recorded is None:
             return job

@@ -17,7 +17,7 @@ _indexes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
-    patches.around(asyncio.BaseEventLoop, "create_task")(_create_task)
+    patches.instead(asyncio.BaseEventLoop, "create_task", _create_task)
     original = asyncio.as_completed
 
     # It starts coroutines in set order, which varies, so name each lane by its list position.
@@ -32,10 +32,10 @@ def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
 
 
 def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
-    patches.around(uvloop.Loop, "create_task")(_create_task)
+    patches.instead(uvloop.Loop, "create_task", _create_task)
 
 
-def _create_task(original: Any, loop: Any, coro: Any, *args: Any, **kwargs: Any) -> Any:
+def _create_task(loop: Any, coro: Any, *args: Any, original: Any, **kwargs: Any) -> Any:
     if (node := active_node()) is None:
         return original(loop, coro, *args, **kwargs)
     name = str(getattr(coro, "__qualname__", type(coro).__qualname__))
@@ -48,6 +48,6 @@ def _create_task(original: Any, loop: Any, coro: Any, *args: Any, **kwargs: Any)
         task = original(loop, coro, *args, **kwargs)
     finally:
         lanes.thread.starting = before
-    lanes.tasks[task] = lane
+    lanes.assign(task, lane)
     node.task_started(lane, task)
     return task

@@ -21,6 +21,7 @@ from playhead.boundary.scope import (
     NULL_SCOPE,
     ProcessState,
     Scope,
+    ThreadJob,
     Unwind,
     current,
     inside,
@@ -28,20 +29,33 @@ from playhead.boundary.scope import (
 )
 from playhead.boundary.system.crash_reports import is_caused_by_divergence
 
+_APPLICATION = callers.CodeOrigin.APPLICATION
+
 
 class _Carried:
     """Wraps a function to run in another thread, in the scope that submitted it."""
 
+    _lane: Lane | None = None
+    _job: ThreadJob | None = None
+    future: Any = None
+    _held_lock: Any = None
+
     def __init__(
-        self, scope: Scope, function: Callable[..., Any], named_after: Any, lane: Lane | None = None
+        self,
+        scope: Scope,
+        function: Callable[..., Any],
+        named_after: Any,
+        args: tuple[Any, ...] = (),
+        lane: Lane | None = None,
+        *,
+        is_awaited: bool = False,
     ) -> None:
+        """`is_awaited` says that the submitter waits for the job, so it is no background work."""
         self._scope, self._function = scope, function
-        self._lane = self._job = None
-        self.future: Any = None
-        self._held_lock: Any = None
         if (node := scope.node) is not None:
-            self._lane = lane or node.spawn(_name(named_after))
-            self._job = node.job(self._lane, application=_is_application(named_after))
+            name, is_own, needs_site = _identify(named_after, args)
+            self._lane = lane or node.spawn(name, needs_site=needs_site)
+            self._job = node.job(self._lane, application=is_own, is_awaited=is_awaited)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         job, before = self._job, lanes.thread.lane
@@ -65,6 +79,13 @@ class _Carried:
                 job.exit()
             lanes.thread.lane = before
 
+    def once(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self.__call__(*args, **kwargs)
+        finally:
+            if self._job is not None:
+                self._job.done()
+
     def done(self, *_: Any) -> None:
         self.future = None
         if self._held_lock is not None:
@@ -74,20 +95,12 @@ class _Carried:
 
 
 def as_job(scope: Scope, function: Callable[..., Any], args: Any = ()) -> Callable[..., Any]:
-    """Wrap a function that a library's own worker thread will call once, to run in `scope`."""
-    carried = _Carried(scope, function, _target(function, args))
-
-    def job(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return carried(*args, **kwargs)
-        finally:
-            carried.done()
-
-    return job
+    """Wrap a function that a library awaits in its own worker thread, to run in `scope`."""
+    return _Carried(scope, function, function, args, is_awaited=True).once
 
 
 def _scope_to_carry() -> Scope | None:
-    scope = local_scope()
+    scope = current.get() or local_scope()
     if scope is None and ProcessState.scope is not None and ProcessState.scope.node is not None:
         return ProcessState.scope
     return None if scope is NULL_SCOPE else scope
@@ -131,7 +144,7 @@ def install_for_executors(patches: Patches, module: ModuleType) -> None:
     def submit(original: Any, self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (scope := _scope_to_carry()) is None or _has_other_interpreters(self):
             return original(self, function, *args, **kwargs)
-        job = _Carried(scope, function, _target(function, args))
+        job = _Carried(scope, function, function, args)
         # A worker that starts now outlives the run, and must not belong to it.
         with inside(NULL_SCOPE):
             future = original(self, job, *args, **kwargs)
@@ -160,18 +173,18 @@ def install_for_pools(patches: Patches, module: ModuleType) -> None:
     @patches.around(module.ThreadPool, "apply_async")
     def apply_async(original: Any, self: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
         if (scope := _scope_to_carry()) is not None:
-            func = functools.partial(_in_pool, _Carried(scope, func, _target(func, ())))
+            func = functools.partial(_in_pool, _Carried(scope, func, func))
         return original(self, func, *args, **kwargs)
 
     def each(original: Any, self: Any, func: Any, iterable: Any, *args: Any, **kwargs: Any) -> Any:
         if (scope := _scope_to_carry()) is None:
             return original(self, func, iterable, *args, **kwargs)
-        target, spread = _target(func, ()), module.starmapstar in args[:1]
-        base = scope.node.spawn(_name(target)) if scope.node else Lane()
+        spread = module.starmapstar in args[:1]
+        base = scope.node.spawn(_identify(func, ())[0]) if scope.node else Lane()
 
         def job(place: int, item: Any) -> Any:
             lane = Lane(f"{base.path}/{place}", base.node_id, base.parent, base.site)
-            return _in_pool(_Carried(scope, func, target, lane), *(item if spread else [item]))
+            return _in_pool(_Carried(scope, func, func, (), lane), *(item if spread else [item]))
 
         function = job if spread else lambda pair: job(*pair)
         return original(self, function, enumerate(iterable), *args, **kwargs)
@@ -202,29 +215,26 @@ def _has_other_interpreters(executor: object) -> bool:
     return isinstance(executor, getattr(module, "InterpreterPoolExecutor", ()))
 
 
-def _target(function: Any, args: tuple[Any, ...]) -> Any:
-    """Return the function that a job really calls, looking through `partial` and `Context.run`."""
-    while True:
+def _identify(function: Any, args: tuple[Any, ...]) -> tuple[str, bool, bool]:
+    """Describe the function that a job really calls, looking through `partial` and `Context.run`.
+
+    Return its name, whether it is the application's, and whether it may make calls with none of the
+    application's code on the stack.
+    """
+    while type(function) not in (FunctionType, MethodType):
         if isinstance(function, functools.partial):
-            function, args = function.func, (*function.args, *args)
+            function, args = function.func, function.args + args
         elif type(function) is BuiltinMethodType and type(function.__self__) is Context and args:
             function, args = args[0], args[1:]
         else:
-            return function
-
-
-def _name(function: Any) -> str:
-    if type(function) not in (FunctionType, MethodType) and not inspect.isroutine(function):
-        function = type(function)
+            function = function if inspect.isroutine(function) else type(function)
+            break
     # Drop the enclosing functions, which change when the code is moved or run from a test.
-    return str(getattr(function, "__qualname__", "")).rpartition("<locals>.")[2]
-
-
-def _is_application(function: Any) -> bool:
-    function = function.__func__ if isinstance(function, MethodType) else function
+    name = str(getattr(function, "__qualname__", "")).rpartition("<locals>.")[2]
+    function = function.__func__ if type(function) is MethodType else function
     if not isinstance(function, FunctionType):
-        return False
+        return name, False, True
     inner = inspect.unwrap(function) if hasattr(function, "__wrapped__") else function
     code = getattr(inner, "__code__", function.__code__)
-    origin = callers.origin(str(function.__module__), code.co_filename)
-    return origin is callers.CodeOrigin.APPLICATION
+    is_own = callers.origin(module := str(function.__module__), code.co_filename) is _APPLICATION
+    return name, is_own, not (is_own or module.startswith(("fastapi.", "starlette.")))

@@ -50,8 +50,7 @@ def install_for_sleep(patches: Patches, time: ModuleType) -> None:
 def install_for_conditions(patches: Patches, module: ModuleType) -> None:
     """Hook `Condition.wait`, which `Event`, `Queue`, `Semaphore` and `Future` all wait in."""
 
-    @patches.around(module.Condition, "wait")
-    def wait(original: Any, self: Any, timeout: Any = None) -> Any:
+    def wait(self: Any, timeout: Any = None, *, original: Any) -> Any:
         node = active_node() if timeout is not None or GuardState.installed else None
         if node is None or not (_is_delay(timeout) or (timeout is None and node.offline)):
             return original(self, timeout)
@@ -65,6 +64,8 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
             raise
         timer.drop() if notified else timer.fired()
         return notified
+
+    patches.instead(module.Condition, "wait", wait)
 
 
 def _wait(condition: Any, timer: Timer, timeout: float | None, node: CallScope) -> bool:
@@ -142,14 +143,15 @@ def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
 
 def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
     # Its `call_at` goes through `call_later`.
-    @patches.around(uvloop.Loop, "call_later")
     def call_later(
-        original: Any, loop: Any, delay: Any, callback: Any, *args: Any, context: Any = None
+        loop: Any, delay: Any, callback: Any, *args: Any, context: Any = None, original: Any
     ) -> Any:
         if (node := active_node()) is None or not _is_delay(delay):
             return original(loop, delay, callback, *args, context=context)
         set_timer = functools.partial(original, loop, delay)
         return _schedule(node, loop, delay, set_timer, callback, args, context)
+
+    patches.instead(uvloop.Loop, "call_later", call_later)
 
 
 def _schedule(

@@ -67,8 +67,6 @@ _SINCE_FORMAT_2 = ("redis", "rq", "celery")
 _APPLICATION = callers.CodeOrigin.APPLICATION
 
 _switched_on: set[str] = set()
-_never_recorded: dict[str, callers.CodeOrigin] = {}
-"""The files whose reads are a library's own affair, for as long as their origin is as given."""
 
 
 def switch_on(patches: Patches, switch: str) -> None:
@@ -84,10 +82,10 @@ def reader(switch: str, depth: int = 1) -> Reader | None:
     """
     try:
         file = (frame := sys._getframe(depth + 1)).f_code.co_filename
-        if _never_recorded.get(file, False) is callers.known_origins.get(file):
+        if file in callers.unrecorded_readers:
             return None
-        if (origin := callers.origin_of(frame)) is not _APPLICATION and _has_no_role(frame):
-            _never_recorded[file] = origin
+        if callers.origin_of(frame) is not _APPLICATION and _has_no_role(frame):
+            callers.unrecorded_readers.add(file)
             return None
         node = active_node()
         if node is None or switch not in _switched_on:

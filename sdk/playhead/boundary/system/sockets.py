@@ -22,13 +22,12 @@ def install(patches: Patches, socket: ModuleType) -> None:
         socket.socket,
         connect=_check_connect,
         connect_ex=_check_connect,
-        send=_check_send,
-        sendall=_check_send,
-        sendfile=_check_send,
         sendto=lambda call: check_address(call.args[-1]),
         sendmsg=lambda call: check_address(to) if (to := call.get(4)) else _check_send(call),
         accept=_check_accept,
     )
+    for name in ("send", "sendall", "sendfile"):  # A server may always reply.
+        call_checks.check_method(patches, socket.socket, name, _check_send, connections.accepted)
     check_function(patches, socket.getaddrinfo, _getaddrinfo_check(0))
     check_function(patches, socket.gethostbyname, _gethostbyname_check(lambda found: [found]))
     check_function(patches, socket.gethostbyname_ex, _gethostbyname_check(lambda found: found[2]))

@@ -21,6 +21,7 @@ _SETTINGS_LIBRARIES = frozenset(
     {"decouple", "dj_database_url", "django", "environ", "environs", "starlette"}
 )
 
+_APPLICATION = callers.CodeOrigin.APPLICATION
 _MODEL_ENDPOINTS = ("_BASE_URL", "_API_BASE", "_API_VERSION", "AZURE_OPENAI_ENDPOINT")
 
 
@@ -42,11 +43,12 @@ def install(patches: Patches, _: ModuleType) -> None:
     get, keys = kind.__getitem__, kind.keys
 
     def getitem(self: Any, name: Any) -> Any:
-        scope = get_scope() if self is environ and type(name) is str else None
         if (
-            scope is not None
-            and scope.listening
+            self is environ
+            and type(name) is str
             and (name.endswith(_AnyReader.suffixes) or _is_the_application(sys._getframe().f_back))
+            and (scope := get_scope()) is not None
+            and scope.listening
         ):
             scope.read_variable(name)
         return get(self, name)
@@ -88,11 +90,15 @@ def install_for_pydantic_settings(patches: Patches, module: ModuleType) -> None:
 
 def _is_the_application(frame: FrameType | None) -> bool:
     while frame is not None:
-        where = callers.origin_of(frame)
-        if where is callers.CodeOrigin.APPLICATION:
+        code = frame.f_code
+        if (
+            callers.known_origins.get(code.co_filename) or callers.origin_of(frame)
+        ) is _APPLICATION:
             return _thread.copying != (id(frame), frame.f_lasti)
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if frame.f_code.co_qualname not in _SINGLE_READERS and package not in _SETTINGS_LIBRARIES:
+        if (
+            code.co_qualname not in _SINGLE_READERS
+            and str(frame.f_globals.get("__name__")).partition(".")[0] not in _SETTINGS_LIBRARIES
+        ):
             break
         frame = frame.f_back
     return False

@@ -46,7 +46,7 @@ def install(patches: Patches, test_utils: ModuleType) -> None:
 
 async def _handle_for(caller: _Caller, handler: Any, handle: Callable[[], Awaitable[Any]]) -> Any:
     if caller.lane is not None and (task := lanes.running_task()) is not None:
-        lanes.tasks[task] = caller.lane
+        lanes.assign(task, caller.lane)
     try:
         with inside(caller.scope):
             return await handle()

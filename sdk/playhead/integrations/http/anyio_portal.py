@@ -39,7 +39,7 @@ def _in_caller_scope(scope: Scope, function: Callable[..., Any]) -> Callable[...
 
     async def run(*args: Any, **kwargs: Any) -> Any:
         if lane is not None and (task := lanes.running_task()) is not None:
-            lanes.tasks[task] = lane
+            lanes.assign(task, lane)
         try:
             with inside(scope):
                 result = function(*args, **kwargs)

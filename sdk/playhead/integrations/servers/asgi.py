@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from playhead.boundary import inbound, seam
+from playhead.boundary.http import Headers
 from playhead.boundary.inbound import InboundReplay, InboundRequest
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.scope import NULL_SCOPE, Call, CallEvent, current, inside, is_unwinding
@@ -79,7 +80,7 @@ class _AsgiExchange(Exchange):
             scope["method"],
             path if unquote(path) == scope["path"] else quote(scope["path"]),
             scope.get("query_string", b"").decode("latin-1"),
-            _as_text(scope["headers"]),
+            self.as_text(scope["headers"]),
             body,
             connection | ({"more_body": True} if self._is_cut_short else {}),
         )
@@ -127,9 +128,9 @@ class _AsgiExchange(Exchange):
             if kind == "http.response.start":
                 if iter(headers := message.get("headers", ())) is headers:
                     message["headers"] = headers = list(headers)
-                self.respond(message["status"], _as_text(headers))
+                self.respond(message["status"], list(headers))
             else:
-                root.chunk(body)
+                self.add_chunk(body)
         self.is_answered |= kind != "http.response.start" and not message.get("more_body")
         try:
             with inside(None):
@@ -138,15 +139,15 @@ class _AsgiExchange(Exchange):
             self.note_client_left({"send": self.sends})
             raise
 
+    @staticmethod
+    def as_text(headers: Any) -> Headers:
+        return [(str(name, "latin-1").lower(), str(value, "latin-1")) for name, value in headers]
+
     def note_client_left(self, how: dict[str, Any]) -> None:
         if not self.has_client_left:
             self.has_client_left = True
             with inside(self.root):
                 seam.cross(_CLIENT_LEFT, lambda: how)
-
-
-def _as_text(headers: Any) -> list[tuple[str, str]]:
-    return [(str(name, "latin-1").lower(), str(value, "latin-1")) for name, value in headers]
 
 
 # Replay.

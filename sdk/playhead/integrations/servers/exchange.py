@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,8 @@ from playhead.boundary.inbound import MAX_REQUEST_BYTES, InboundRequest
 from playhead.boundary.scope import Call, CallScope
 from playhead.envelope.node import Node, Shape
 from playhead.integrations.servers import applications
+
+_MAX_HELD_BYTES = 1 << 20
 
 
 class Exchange(ABC):
@@ -27,7 +29,7 @@ class Exchange(ABC):
     has_client_left = False
     _body: list[bytes]
     _size = 0
-    _headers: Headers = ()
+    _headers: Sequence[Any] = ()
 
     @abstractmethod
     def request(self, body: bytes) -> InboundRequest: ...
@@ -59,15 +61,25 @@ class Exchange(ABC):
             self._body.clear()
             self.root.unsupported(f"a request body of over {MAX_REQUEST_BYTES >> 20} MB")
 
-    def respond(self, status: int, headers: Headers) -> None:
+    def respond(self, status: int, headers: Sequence[Any]) -> None:
         self._headers = headers
-        self.root.chunk(HttpHead(status, headers))
+        self.root.hold_chunk(lambda: HttpHead(status, self.as_text(headers)))
+
+    def add_chunk(self, data: bytes) -> None:
+        if type(data) is bytes and len(data) < _MAX_HELD_BYTES:
+            self.root.hold_chunk(lambda: data)
+        else:
+            self.root.chunk(data)
+
+    @staticmethod
+    def as_text(headers: Sequence[Any]) -> Headers:
+        """Convert headers from the protocol's form."""
+        return headers
 
     def is_keep_alive(self, chunk: bytes) -> bool:
         """Return whether a chunk is only a comment in an event stream, which clients ignore."""
-        if not (chunk[:1] == b":" and "text/event-stream" in header(self._headers, "content-type")):
-            return False
-        return all(line.startswith(b":") for line in chunk.splitlines() if line)
+        is_stream = "text/event-stream" in header(self.as_text(self._headers), "content-type")
+        return is_stream and all(line.startswith(b":") for line in chunk.splitlines() if line)
 
     def end(self, error: BaseException | None = None) -> None:
         """End the run, once the tasks and threads that the request started have ended."""

@@ -7,9 +7,8 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import active_node
+from playhead.boundary.scope import current
 from playhead.integrations.servers import applications, asgi, wsgi
-from playhead.integrations.servers.exchange import Exchange
 
 _CLASSES = {
     "fastapi.applications": ("FastAPI", asgi),
@@ -35,9 +34,10 @@ def install(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_django_routes(patches: Patches, module: ModuleType) -> None:
-    @patches.around(module.BaseHandler, "resolve_request")
-    def resolve_request(original: Any, handler: Any, request: Any) -> Any:
-        match, node = original(handler, request), active_node()
-        if node is not None and isinstance(node.inbound, Exchange):
-            node.inbound.pattern = f"/{match.route}"
+    def resolve_request(handler: Any, request: Any, *, original: Any) -> Any:
+        match, exchange = original(handler, request), getattr(current.get(), "inbound", None)
+        if exchange is not None and exchange.form == "request":
+            exchange.pattern = f"/{match.route}"
         return match
+
+    patches.instead(module.BaseHandler, "resolve_request", resolve_request)

@@ -26,7 +26,7 @@ _readers: WeakKeyDictionary[Any, str | None] = WeakKeyDictionary()
 
 
 def install_for_threads(patches: Patches, module: ModuleType) -> None:
-    patches.around(module.Queue, "put")(_put)
+    patches.instead(module.Queue, "put", _put)
 
     @patches.around(module.Queue, "get")
     def get(original: Any, queue: Any, *args: Any, **kwargs: Any) -> Any:
@@ -37,7 +37,7 @@ def install_for_threads(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_asyncio(patches: Patches, module: ModuleType) -> None:
-    patches.around(module.Queue, "put_nowait")(_put)
+    patches.instead(module.Queue, "put_nowait", _put)
 
     async def wait(queue: Any, worker: Any, item: Awaitable[Any]) -> Any:
         with _waiting(queue, *worker):
@@ -49,7 +49,7 @@ def install_for_asyncio(patches: Patches, module: ModuleType) -> None:
         return original(queue) if worker is None else wait(queue, worker, original(queue))
 
 
-def _put(original: Any, queue: Any, *args: Any, **kwargs: Any) -> Any:
+def _put(queue: Any, *args: Any, original: Any, **kwargs: Any) -> Any:
     if _readers and (node := active_node()) and _readers.get(queue) not in (None, node.run_id):
         _readers[queue] = None
     return original(queue, *args, **kwargs)
@@ -59,7 +59,9 @@ def _worker(caller: FrameType) -> tuple[str, Background, Lane] | None:
     """Return the run and lane of the caller, if it is the application's background work."""
     node = active_node()
     background = node.run.background if isinstance(node, OpenNode) and not node.parent else None
-    if node is None or background is None or (lane := current_lane()) not in background.lanes:
+    if not (
+        node and background and background.lanes and (lane := current_lane()) in background.lanes
+    ):
         return None
     while callers.origin_of(caller) is callers.CodeOrigin.PLAYHEAD and caller.f_back:
         caller = caller.f_back

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -13,7 +14,7 @@ from urllib.parse import quote, unquote
 from playhead.boundary import inbound
 from playhead.boundary.http import Headers
 from playhead.boundary.inbound import InboundReplay, InboundRequest
-from playhead.boundary.scope import CallEvent, inside
+from playhead.boundary.scope import CallEvent, run_in
 from playhead.boundary.waits import wait_turn
 from playhead.integrations.servers.exchange import Exchange, recorded_request
 
@@ -73,10 +74,9 @@ class _WsgiExchange(Exchange):
     def run(self, handle: App) -> Iterable[bytes]:
         environ = self._environ
         if "wsgi.input" in environ:
-            environ["wsgi.input"] = _RequestBody(environ["wsgi.input"], self.add_to_body)
+            environ["wsgi.input"] = _RequestBody(environ["wsgi.input"], self)
         try:
-            with inside(self.root):
-                body = handle(environ, self.start_response)
+            body: Iterable[bytes] = run_in(self.root, handle, environ, self.start_response)
         except BaseException as error:
             self.end(error)
             raise
@@ -86,18 +86,17 @@ class _WsgiExchange(Exchange):
         return _ResponseBody(self, body)
 
     def start_response(self, status: str, headers: Headers, *more: Any, **named: Any) -> Any:
-        with inside(None):
-            write = self._start_response(status, headers, *more, **named)
+        write = run_in(None, self._start_response, status, headers, *more, **named)
         # It may be called again, with an error, until the first chunk.
         self._head = int(status[:3]) if status[:3].isdigit() else 0, list(headers)
 
         def observed_write(data: bytes) -> Any:
-            self.add_chunk(data)
+            self.note_sent(data)
             return write(data)
 
         return observed_write
 
-    def add_chunk(self, data: bytes | None) -> None:
+    def note_sent(self, data: bytes | None) -> None:
         """Record a chunk of the response, after its head. None stands for the end."""
         root = self.root
         if (head := self._head) is not None:
@@ -108,14 +107,19 @@ class _WsgiExchange(Exchange):
         if isinstance(data, bytes):
             if root.offline:
                 wait_turn(root, root.turn(CallEvent.CHUNK))
-            root.chunk(b"" if self.is_keep_alive(data) else data)
+            self.add_chunk(b"" if data[:1] == b":" and self.is_keep_alive(data) else data)
 
 
 class _RequestBody:
-    """Wraps `wsgi.input`, and passes all that is read from it to `on_read`."""
+    """Wraps `wsgi.input`, and passes all that is read from it to the exchange."""
 
-    def __init__(self, stream: Any, on_read: Callable[[bytes], None]) -> None:
-        self._stream, self._on_read = stream, on_read
+    def __init__(self, stream: Any, exchange: Exchange) -> None:
+        # A strong reference would make a cycle, which only the garbage collector frees.
+        self._stream, self._exchange = stream, weakref.ref(exchange)
+
+    def _on_read(self, data: bytes) -> None:
+        if (exchange := self._exchange()) is not None:
+            exchange.add_to_body(data)
 
     def read(self, *size: Any) -> Any:
         self._on_read(data := self._stream.read(*size))
@@ -153,14 +157,13 @@ class _ResponseBody:
     def __next__(self) -> bytes:
         exchange = self._exchange
         try:
-            with inside(exchange.root):
-                if self._chunks is None:
-                    self._chunks = iter(self._body)
-                chunk = next(self._chunks, None)
+            if self._chunks is None:
+                self._chunks = run_in(exchange.root, iter, self._body)
+            chunk: bytes | None = run_in(exchange.root, next, self._chunks, None)
         except BaseException as error:
             self._error = error
             raise
-        exchange.add_chunk(chunk)
+        exchange.note_sent(chunk)
         if chunk is None:
             self._is_read = True
             raise StopIteration
@@ -170,8 +173,7 @@ class _ResponseBody:
         exchange, error, self._error = self._exchange, self._error, None
         exchange.has_client_left = not (self._is_read or error)
         try:
-            with inside(exchange.root):
-                getattr(self._body, "close", bool)()
+            run_in(exchange.root, getattr(self._body, "close", bool))
         except BaseException as raised:
             error = error or raised
             raise

@@ -12,13 +12,13 @@ import weakref
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.database import QueryResult
-from playhead.boundary.http import HttpHead
-from playhead.boundary.lanes import current_lane
+from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.real_time import time_ns
 from playhead.boundary.scope import NULL_SCOPE, Call, CallScope, Inbound, Waitable, inside
 from playhead.envelope.digest import fingerprint
@@ -38,8 +38,11 @@ BACKGROUND_SECONDS = 300.0
 """How long after its response a run waits for the tasks and threads that it started."""
 
 _WORTH_STORING = frozenset({"llm", "tool", "agent"})
-_MAX_HELD_CHUNKS = 4
+_MAX_HELD_CHUNKS, _MAX_HELD_MOMENTS = 4, 32
 _NOT_CAPTURED = {kind: CapturedCall(kind, "", {}, fingerprint({}), {}) for kind in ("agent", "db")}
+
+_NO_REQUEST: Any = SimpleNamespace(shape="value", form="")
+_DESCRIBING = NodeEvents.__init__, OpenNode._describe, OpenNode._join_trace
 
 _waiting: weakref.WeakSet[RequestRun] = weakref.WeakSet()
 
@@ -74,7 +77,7 @@ class RequestNode(OpenNode):
             elif run.is_full or self.is_same_call(call):
                 return None
             elif call.kind == "db" and not (self.fill or filling.get()):
-                return _DeferredQuery(self, call)
+                return _DeferredQuery(self, lambda: call, starts_now=False)
             else:
                 root.capture()  # It has the secrets that this call may repeat.
         return super().enter(call)
@@ -126,22 +129,30 @@ class RequestNode(OpenNode):
         return True
 
 
-class _DeferredQuery(Lazy, RequestNode):
+class _DeferredQuery(Lazy, RequestNode, set_by=_DESCRIBING):
     """A query in a tentative run. Its input and result are captured only if the run is stored."""
 
     captured = _NOT_CAPTURED["db"]
+    parent: RequestNode
     _cancel_requests = sys.maxsize  # By the time that it is captured, that can no longer be told.
 
-    def __init__(self, parent: RequestNode, call: Call) -> None:
-        self.parent, self.root, self.run_owner = parent, parent.root, parent.run_owner
-        self.run, self._call, self._context = parent.run, call, copy_context()
+    def __init__(
+        self, parent: RequestNode, describe: Callable[[], Call], *, starts_now: bool = True
+    ) -> None:
+        self.run = run = parent.run
         self.lane = lane = current_lane()
-        self.site, lane.made_nodes = callers.call_site() or lane.site, True
-        self.run.put_off(self._capture_input)
+        self.parent, self._read_call, self._context = parent, describe, copy_context()
+        self._site, lane.made_nodes = callers.call_site() or lane.site, True
+        if starts_now:
+            with run.lock:
+                self.start_ns, self.start = time_ns(), run.clock.stamp()
+        run.put_off(self._capture_input)
 
     def _prepare(self) -> None:
         NodeEvents.__init__(self)
-        self.id, self.site = os.urandom(8).hex(), storable(self.site)
+        self.root, self.run_owner = self.parent.root, self.parent.run_owner
+        self.id, self.site = os.urandom(8).hex(), storable(self._site)
+        self._call = self._context.run(self._read_call)
         self._context.run(self._describe, self._call, self.captured)
 
     def replace_input(self, call: Call) -> None:
@@ -167,7 +178,7 @@ class _DeferredQuery(Lazy, RequestNode):
                 if self.start is None:
                     self.begin()
                 self.ended, end = True, self._answered or (run.clock.stamp(), time_ns())
-                size = result.size if isinstance(result, QueryResult) else 0
+                size = result.size if type(result) is QueryResult else 0
                 run.put_off(partial(self._capture_outcome, state, result, error, end), size)
                 return None
         self._capture_input()
@@ -182,7 +193,7 @@ class _DeferredQuery(Lazy, RequestNode):
             self.run.gap(internal)
 
 
-class RequestRoot(Lazy, RequestNode):
+class RequestRoot(Lazy, RequestNode, set_by=_DESCRIBING):
     """The root of a request's or job's run."""
 
     inbound: Inbound
@@ -195,20 +206,24 @@ class RequestRoot(Lazy, RequestNode):
     def __init__(
         self, owner: RunOwner, run: RequestRun, inbound: Inbound, startup: Startup
     ) -> None:
-        self.id, self.observations, self._counts = os.urandom(8).hex(), Observations(), {}
+        self.id, self._counts = os.urandom(8).hex(), {}
         self.run_owner, self.run, self.startup, self.inbound = owner, run, startup, inbound
-        self.lane, self._context = current_lane(), copy_context()
-        self._held_chunks: list[tuple[object, Mark]] = []
+        self.lane, self._context = current_lane(is_listed=False), copy_context()
+        self._held_chunks: list[tuple[Callable[[], object], Mark]] = []
+        self._held_moments: list[tuple[Any, Lane, str, float, Mark]] = []
         self.start_ns, self.start = time_ns(), run.clock.stamp()
 
     def _prepare(self) -> None:
         self.run.prepare()
+        self.observations = Observations()
+        for kind, lane, site, delay, mark in self._held_moments:
+            self.observations.moment(kind, "", lane.path_in(self.id), site, delay, mark)
         self.new_secrets: list[str] = []
         """The tokens that the application made before the request was captured."""
         call = Call("agent", "", {}, self.inbound.shape)
         self._context.run(self._describe, call, self.captured)
-        for chunk, mark in self._held_chunks:
-            self.collector.add(chunk)
+        for read, mark in self._held_chunks:
+            self.collector.add(read())
             self.chunk_marks.append(mark)
         self._held_chunks.clear()
         if not self.run.ended:
@@ -224,13 +239,27 @@ class RequestRoot(Lazy, RequestNode):
     def begin(self) -> None:
         pass
 
-    def chunk(self, value: object) -> None:
+    def hold_query(self, describe: Callable[[], Call]) -> CallScope | None:
+        run = self.run
+        is_plain = run.is_tentative and not (run.ended or run.is_full or run.background.departed)
+        is_for_others = callers.IMPORTS_IN_PROGRESS or filling.get() or run.pid != os.getpid()
+        if is_plain and not is_for_others:
+            return _DeferredQuery(self, describe)
+        return None
+
+    def hold_chunk(self, read: Callable[[], object]) -> None:
         with self.run.lock:
-            is_small = len(value) < 1 << 20 if type(value) is bytes else type(value) is HttpHead
-            if is_small and not self.is_prepared and len(self._held_chunks) < _MAX_HELD_CHUNKS:
-                self._held_chunks.append((value, self.run.clock.stamp()))
+            if not self.is_prepared and len(self._held_chunks) < _MAX_HELD_CHUNKS:
+                self._held_chunks.append((read, self.run.clock.stamp()))
                 return
-        super().chunk(value)
+        self.chunk(read())
+
+    def note_moment(self, kind: Any, lane: Lane, site: str = "", delay: float = 0.0) -> None:
+        with self.run.lock:
+            if not self.is_prepared and len(self._held_moments) < _MAX_HELD_MOMENTS:
+                self._held_moments.append((kind, lane, site, delay, self.run.clock.stamp()))
+                return
+        super().note_moment(kind, lane, site, delay)
 
     def capture(self, *, again: bool = False) -> None:
         """Capture the request, as far as the application has read it."""
@@ -250,6 +279,8 @@ class RequestRoot(Lazy, RequestNode):
     def keep(self) -> None:
         """Store the run, which has turned out to call a model, a tool or an agent."""
         inbound, run = self.inbound, self.run
+        if inbound is _NO_REQUEST:
+            return  # Another thread has just discarded it.
         self.capture(again=True)
         self.attributes[semconv.RUN_ROOT] = inbound.form
         self.attributes[semconv.RUN_PROTOCOL] = inbound.protocol
@@ -276,10 +307,17 @@ class RequestRoot(Lazy, RequestNode):
         run = self.run
         with run.lock:
             if run.is_tentative and not run.background.lanes:
-                self.ended = True
-                return run.discard()
+                return self._discard()
         super().after_background(callback)
         self._limit_waiting()
+
+    def _discard(self) -> None:
+        """Hold the run's lock."""
+        self.ended = True
+        self.run.discard()
+        # Otherwise the request's objects would stay in a cycle, for the garbage collector.
+        self.inbound = _NO_REQUEST
+        self._held_chunks.clear()
 
     def _limit_waiting(self) -> None:
         """Make sure that a stored run ends, even if a task that it started never does."""
@@ -297,8 +335,7 @@ class RequestRoot(Lazy, RequestNode):
     def finish(self, state: State, result: object, error: BaseException | None) -> Waitable | None:
         with self.run.lock:
             if self.run.is_tentative:
-                self.ended = True
-                self.run.discard()
+                self._discard()
         if self.ended:
             return None
         if self._timer is not None:

@@ -33,12 +33,13 @@ def _install_for_connections(patches: Patches, module: ModuleType) -> None:
         process_state.note_connected(self)
         process_state.as_setup(original, self)
 
-    @patches.around(base, "ensure_connection")
-    def ensure_connection(original: Any, self: Any) -> None:
+    def ensure_connection(self: Any, *, original: Any) -> None:
         if process_state.has_outlived_its_replay(self) and not self.in_atomic_block:
             process_state.muted(self._close)
             self.connection = None
         original(self)
+
+    patches.instead(base, "ensure_connection", ensure_connection)
 
     def is_usable(original: Any, self: Any) -> Any:
         if process_state.current_scope().offline:

@@ -10,7 +10,15 @@ from contextvars import ContextVar
 from typing import Any
 
 from playhead.boundary.entropy import holders
-from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_node, active_scope, inside
+from playhead.boundary.scope import (
+    NULL_SCOPE,
+    MutedScope,
+    Scope,
+    active_node,
+    active_scope,
+    inside,
+    run_in,
+)
 from playhead.envelope import values
 from playhead.integrations.base.context_vars import set_within
 
@@ -44,10 +52,8 @@ def as_part_of_the_run(original: Callable[..., Any], *args: Any, **kwargs: Any) 
 
 
 def muted(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if (scope := active_scope()) is None:
-        return original(*args, **kwargs)
-    with inside(MutedScope(scope)):
-        return original(*args, **kwargs)
+    scope = active_scope()
+    return run_in(scope and MutedScope(scope), original, *args, **kwargs)
 
 
 def note_connected(holder: object) -> None:

@@ -48,23 +48,26 @@ def _install_for_pools(patches: Patches, module: ModuleType) -> None:
         _restore_dialect(dialect)
         process_state.as_setup(original, record)
 
-    @patches.around(module._ConnectionRecord, "get_connection")
-    def get_connection(original: Any, record: Any) -> Any:
+    def get_connection(record: Any, *, original: Any) -> Any:
         if process_state.has_outlived_its_replay(record):
             process_state.muted(record.invalidate)
         connection = original(record)
         _store_dialect(record._ConnectionRecord__pool._dialect)
         return connection
 
-    @patches.around(module._ConnectionFairy, "_reset")
-    def reset(original: Any, fairy: Any, pool: Any, *args: Any, **kwargs: Any) -> None:
+    def reset(fairy: Any, pool: Any, *args: Any, original: Any, **kwargs: Any) -> None:
         # The garbage collector may do this at any time, and in any run. A COMMIT is an effect.
-        if pool._reset_on_return is module.reset_commit:
+        if pool._reset_on_return is module.reset_commit or (
+            kwargs.get("transaction_was_reset") and not pool.dispatch.reset  # Nothing is sent.
+        ):
             original(fairy, pool, *args, **kwargs)
         elif pool.dispatch.reset:
             process_state.as_setup(original, fairy, pool, *args, **kwargs)
         else:
             process_state.muted(original, fairy, pool, *args, **kwargs)
+
+    patches.instead(module._ConnectionRecord, "get_connection", get_connection)
+    patches.instead(module._ConnectionFairy, "_reset", reset)
 
 
 def _install_for_dialects(patches: Patches, module: ModuleType) -> None:
@@ -81,11 +84,12 @@ def _install_for_dialects(patches: Patches, module: ModuleType) -> None:
     def ping(original: Any, self: Any, connection: Any) -> Any:
         return current_scope().offline or process_state.muted(original, self, connection)
 
-    @patches.around(dialect, "do_begin")
-    def do_begin(original: Any, self: Any, connection: Any) -> None:
+    def do_begin(self: Any, connection: Any, *, original: Any) -> None:
         original(self, connection)
         if getattr(self, "driver", None) == "asyncpg" and active_node() is not None:
             _note_begun(getattr(connection.dbapi_connection, "_transaction", None))
+
+    patches.instead(dialect, "do_begin", do_begin)
 
     @patches.around(module.DefaultExecutionContext, "_process_execute_defaults")
     def fill_in_defaults(original: Any, context: Any) -> None:

@@ -7,14 +7,13 @@ as its connection.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 from playhead.boundary.concurrency.threads import as_job
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_scope, inside
+from playhead.boundary.scope import NULL_SCOPE, MutedScope, active_scope, inside, run_in
 from playhead.integrations.databases.sqlite.selection import is_recorded
 
 _SET_UP = frozenset(
@@ -31,7 +30,7 @@ def install(patches: Patches, core: ModuleType) -> None:
             return original(connection)
         # The worker cannot tell who asked, and connecting is a node only if it fails.
         scope = scope if is_recorded(scope, sys._getframe()) else MutedScope(scope)
-        connection._connector = partial(_run_in, scope, connection._connector)
+        connection._connector = partial(run_in, scope, connection._connector)
         with inside(NULL_SCOPE):
             return original(connection)
 
@@ -45,10 +44,5 @@ def install(patches: Patches, core: ModuleType) -> None:
         ):
             job = as_job(scope, function)
         else:
-            job = partial(_run_in, MutedScope(scope), function)
+            job = partial(run_in, MutedScope(scope), function)
         return original(connection, job, *args, **kwargs)
-
-
-def _run_in(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    with inside(scope):
-        return function(*args, **kwargs)

@@ -55,7 +55,7 @@ def install(patches: Patches) -> None:
     patches.replace(pool.Pool, "release", _awaiting(patches, pool.Pool.release, _release))
     patches.around(Protocol, "close")(_close)
     patches.around(Protocol, "abort")(_abort)
-    patches.around(connection, "_check_open")(_check_open)
+    patches.instead(connection, "_check_open", _check_open)
     patches.around(connresource.ConnectionResource, "_check_conn_validity")(_check_resource)
     for name in _CALLBACKS:
         patches.around(connection, name)(_call_back)
@@ -165,7 +165,7 @@ def _abort(original: Any, protocol: Any) -> None:
         original(protocol)
 
 
-def _check_open(original: Any, connection: Any) -> None:
+def _check_open(connection: Any, *, original: Any) -> None:
     _check(connection, original, connection)
 
 

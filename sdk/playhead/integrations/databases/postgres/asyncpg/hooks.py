@@ -41,8 +41,8 @@ def install(patches: Patches, _: ModuleType) -> None:
     connections.install(patches)
     for name, hook in _PROTOCOL_HOOKS.items():
         patches.replace(Protocol, name, _on_protocol(patches, getattr(Protocol, name), hook))
-    patches.around(asyncpg.Connection, "_do_execute")(_do_execute)
-    patches.around(asyncpg.Connection, "_get_statement")(_get_statement)
+    patches.instead(asyncpg.Connection, "_do_execute", _do_execute)
+    patches.instead(asyncpg.Connection, "_get_statement", _get_statement)
     patches.around(asyncpg.Connection, "_introspect_type")(_introspect_type)
     patches.around(asyncpg.Connection, "_introspect_types")(_introspect_types)
     for name in ("get_attributes", "get_parameters"):
@@ -202,7 +202,7 @@ def _unprepared(connection: Any, query: str, options: dict[str, Any]) -> Unprepa
 
 
 def _do_execute(
-    original: Any, connection: Any, query: Any, executor: Any, timeout: Any, **options: Any
+    connection: Any, query: Any, executor: Any, timeout: Any, *, original: Any, **options: Any
 ) -> Any:
     """Put off preparing a statement until its node is open, so that one node covers both steps."""
     if hooked_scope() is None or not isinstance(query, str):
@@ -215,7 +215,9 @@ def _do_execute(
     return execute()
 
 
-def _get_statement(original: Any, connection: Any, query: Any, timeout: Any, **options: Any) -> Any:
+def _get_statement(
+    connection: Any, query: Any, timeout: Any, *, original: Any, **options: Any
+) -> Any:
     """Prepare a statement for `prepare()` or a cursor. A replay leaves it until it is run."""
     if "named" not in options or not isinstance(query, str):
         return original(connection, query, timeout, **options)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_scope, inside
+from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_scope, current, inside
 
 
 class DriverScope(MutedScope):
@@ -17,19 +17,19 @@ def current_scope() -> Scope:
     return active_scope() or NULL_SCOPE
 
 
+def hooked_scope() -> Scope | None:
+    """Return the current scope if statements are recorded or served in it, and else None."""
+    scope = current.get() or active_scope()
+    if scope is None or type(scope) is DriverScope:
+        return None
+    return scope if (scope.node is not None and scope.format > 1) or is_replay(scope) else None
+
+
 def is_replay(scope: Scope | None) -> bool:
     """Return whether a scope is inside a replay of a recording that can hold queries."""
     if isinstance(scope, MutedScope):
         scope = scope.setup_scope()
     return scope is not None and scope.offline and scope.format > 1
-
-
-def hooked_scope() -> Scope | None:
-    """Return the current scope if statements are recorded or served in it, and else None."""
-    scope = active_scope()
-    if scope is None or type(scope) is DriverScope:
-        return None
-    return scope if (scope.node is not None and scope.format > 1) or is_replay(scope) else None
 
 
 def setting_up() -> inside:

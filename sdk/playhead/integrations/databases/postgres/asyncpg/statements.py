@@ -115,13 +115,14 @@ async def _answer(session: Session, scope: Scope, statement: Statement) -> Any:
 
 
 async def _record(session: Session, scope: Scope, statement: Statement) -> Any:
-    call = describe(statement.text, statement.parameters)
-    if (node := seam.enter(call)) is None:
-        return (await _send(session, scope, statement)).native
-    node.begin()
+    call = partial(describe, statement.text, statement.parameters)
+    if (node := scope.hold_query(call)) is None:
+        if (node := seam.enter(call())) is None:
+            return (await _send(session, scope, statement)).native
+        node.begin()
     sending = _send(session, node, statement)
     if isinstance(statement.parameters, LazyRows):
-        sending = _then(sending, partial(node.replace_input, call))
+        sending = _then(sending, partial(node.replace_input, call()))
     return await _end(node, sending)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import operator
 import select
 import sys
 import weakref
@@ -24,7 +23,7 @@ from playhead.integrations.databases.postgres.messages import ERROR_FIELDS
 _BAD, _ACTIVE, _FATAL_ERROR = 1, 1, 7
 _STATUS = {2: b"T", 3: b"E"}
 _PARSING_SETTINGS = tuple(name.encode() for name in answers.PARSING_SETTINGS)
-_address = operator.attrgetter("pgresult_ptr")
+_NO_NOTICES: Sequence[Any] = ()
 _RECORDED, _STAND_IN = "_playhead_recorded", "_playhead_stand_in"
 
 _connecting: dict[tuple[bytes, bytes], PsycopgStandIn] = {}
@@ -46,6 +45,9 @@ class InFlight:
         self.results_so_far = 0
         self.is_syncing = self.was_interrupted = False
         self.stream: Any = None
+        self.settings: dict[str, str] = {}
+        """The server's settings as of the last statement. It is replaced when they change."""
+        self.raw_settings: tuple[bytes | None, ...] = ()
 
     def on_notice(self, diagnostic: Any) -> None:
         if self.statements:
@@ -116,11 +118,11 @@ def _open(options: Mapping[str, Any]) -> Any:
 
 
 def encoding_of(pgconn: Any) -> str:
-    return _codec(pgconn.parameter_status(b"client_encoding") if pgconn.status != _BAD else None)
+    return codec(pgconn.parameter_status(b"client_encoding") if pgconn.status != _BAD else None)
 
 
 @functools.cache
-def _codec(encoding: bytes | None) -> str:
+def codec(encoding: bytes | None) -> str:
     name = driver()._encodings.pg2pyenc(encoding or b"UTF8")
     return "utf-8" if name == "ascii" else str(name)
 
@@ -138,17 +140,25 @@ def _libpq() -> Any:
     return native.library(sys.modules[f"psycopg_{pq.__impl__}.pq"].__file__ or "")
 
 
-def outcome_of(pgconn: Any, results: Sequence[Any], notices: Sequence[Any] = ()) -> Outcome:
+def outcome_of(pgconn: Any, results: Sequence[Any], in_flight: InFlight | None = None) -> Outcome:
     """Return the outcome of `PGresult` objects, which never change."""
-    settings = tuple(map(pgconn.parameter_status, _PARSING_SETTINGS))
+    settings, notices = tuple(map(pgconn.parameter_status, _PARSING_SETTINGS)), _NO_NOTICES
+    if in_flight is not None:
+        notices = in_flight.notices
+        if settings != in_flight.raw_settings:
+            in_flight.raw_settings = settings
+            in_flight.settings = statements.read_settings(functools.partial(setting_of, pgconn))
 
     def read() -> Answer:
         named = dict(zip(answers.PARSING_SETTINGS, settings, strict=True))
-        encoding = _codec(named["client_encoding"])
+        encoding = codec(named["client_encoding"])
         copied = [native.read_result(each, encoding) for each in results]
         return Answer(copied, encoding, {k: v.decode() for k, v in named.items() if v}, notices)
 
-    return Outcome(sum(map(_libpq().PQresultMemorySize, map(_address, results))), read)
+    size = 0
+    for each in results:
+        size += each.ntuples and _libpq().PQresultMemorySize(each.pgresult_ptr)
+    return Outcome(size, read)
 
 
 def perform(real: Any) -> Outcome:
@@ -167,6 +177,8 @@ def recorded_on(connection: Any) -> InFlight:
     if found is None:
         found = connection.__dict__[_RECORDED] = InFlight()
         connection.add_notice_handler(found.on_notice)
+        if not connection.closed:
+            outcome_of(connection.pgconn, [], found)  # It reads the settings.
     return found
 
 

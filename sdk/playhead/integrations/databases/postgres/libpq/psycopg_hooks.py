@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
 from playhead.boundary.database import MAX_RESULT_BYTES, Query
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import active_scope
+from playhead.boundary.scope import active_scope, current
 from playhead.integrations.databases.postgres import values
 from playhead.integrations.databases.postgres.libpq import (
     answers,
@@ -33,23 +34,23 @@ from playhead.integrations.databases.postgres.results import Result
 from playhead.integrations.databases.queries import call_for
 from playhead.integrations.drivers.guarded_calls import stand_down
 
-_IDLE = 0
+_IDLE, _BAD = 0, 1
+_MAY_BE_NO_NODE = re.compile(rb"\s*(BEGIN|START|DEALLOCATE|LISTEN)", re.I)
 
 
 def install(patches: Patches, psycopg: ModuleType) -> None:
     connections.install(patches, psycopg)
     psycopg_pipelines.install(patches, psycopg)
     cursor, named = psycopg.Cursor.__base__, psycopg.ServerCursor.__bases__[0]
-    patches.around(cursor, "_maybe_prepare_gen")(_execute)
+    patches.instead(cursor, "_maybe_prepare_gen", _execute)
     patches.around(cursor, "_stream_send_gen")(_stream)
     patches.around(cursor, "_stream_fetchone_gen")(_read_stream)
     patches.around(cursor, "_start_copy_gen")(_copy)
     patches.around(named, "_declare_gen")(_declare)
     patches.around(named, "_describe_gen")(_describe)
-    patches.around(psycopg.BaseConnection, "_exec_command")(_command)
-    for verb in ("COMMIT", "ROLLBACK"):
-        hook = functools.partial(_end_transaction, verb)
-        patches.around(psycopg.BaseConnection, f"_{verb.lower()}_gen")(hook)
+    patches.instead(psycopg.BaseConnection, "_exec_command", _command)
+    patches.instead(psycopg.BaseConnection, "_commit_gen", _end_transaction)
+    patches.instead(psycopg.BaseConnection, "_rollback_gen", _end_transaction)
     for each in (psycopg.Connection, psycopg.AsyncConnection):
         patches.around(each, "_try_cancel")(_try_cancel)
     stand_down(patches, "psycopg")
@@ -68,29 +69,51 @@ def _failure(how: Any) -> Exception:
     return answers.failure(driver().errors, how)
 
 
-def _statement(connection: Any, converted: Any, result_format: int) -> Statement:
-    """Describe a `PostgresQuery`, whose fields `executemany` replaces for each row."""
-    encoding = connections.encoding_of(connection.pgconn)
-    sql, types, formats = converted.query, converted.types, converted.formats
-    cells = [each if each is None else bytes(each) for each in converted.params or ()]
-    is_merged = isinstance(converted, driver().ClientCursor._query_cls)
-    template = getattr(converted, "template", None) if is_merged and cells else None
+class _Sent(Statement):
+    """A statement as the driver sends it. It is decoded only if someone asks for its `query`."""
 
-    def read_parameters() -> list[Any]:
-        if is_merged:
-            return [read_literal(each or b"", encoding) for each in cells]
-        given = zip(types, map(bool, formats or ()), cells, strict=False)
-        return [values.to_stored(*each, encoding) for each in given]
+    _cells: Sequence[bytes | None] = ()
+    _types: Sequence[int] = ()
+    _formats: Sequence[int] | None = None
+    _converter: type = object
+    _template = None
 
-    def perform(real: Any) -> Outcome:
-        if not is_merged and (cells or result_format):
-            real.send_query_params(sql, cells, types, formats, result_format)
+    def __init__(
+        self, connection: Any, sql: bytes, result_format: int = 0, converted: Any = None
+    ) -> None:
+        """`converted` is a `PostgresQuery`, whose fields `executemany` replaces for each row."""
+        self.sql, self._result_format, self._converter = sql, result_format, type(converted)
+        pgconn = connection.pgconn
+        self._encoding = pgconn.status != _BAD and pgconn.parameter_status(b"client_encoding")
+        if converted is not None and converted.params:
+            self._types, self._formats = converted.types, converted.formats
+            self._template = getattr(converted, "template", None)
+            self._cells = [each if each is None else bytes(each) for each in converted.params]
+
+    @functools.cached_property
+    def query(self) -> Query:  # type: ignore[override]
+        encoding, cells = connections.codec(self._encoding or None), self._cells
+        is_merged, types, formats = self._is_merged(), self._types, self._formats
+
+        def read_parameters() -> list[Any]:
+            if is_merged:
+                return [read_literal(each or b"", encoding) for each in cells]
+            given = zip(types, map(bool, formats or ()), cells, strict=False)
+            return [values.to_stored(*each, encoding) for each in given]
+
+        text = ((is_merged and self._template) or self.sql).decode(encoding, "backslashreplace")
+        return Query(SYSTEM, text, read_parameters, _failure)
+
+    def _is_merged(self) -> bool:
+        return issubclass(self._converter, driver().ClientCursor._query_cls)
+
+    def perform(self, real: Any) -> Outcome:
+        if not self._is_merged() and (self._cells or self._result_format):
+            given = self._cells, self._types, self._formats, self._result_format
+            real.send_query_params(self.sql, *given)
         else:
-            real.send_query(sql)
+            real.send_query(self.sql)
         return connections.perform(real)
-
-    text = (template or sql).decode(encoding, "backslashreplace")
-    return Statement(Query(SYSTEM, text, read_parameters, _failure), perform)
 
 
 def _convert(cursor: Any, query: Any, params: Any) -> Any:
@@ -141,9 +164,12 @@ def _begin(connection: Any, found: PsycopgStandIn | None, steps: Steps[Any]) -> 
 
 
 def _record(connection: Any, statement: Statement, steps: Steps[Any], cursor: Any) -> Steps[Any]:
-    if not statement.begin(functools.partial(connections.setting_of, connection.pgconn)):
+    in_flight, scope = connections.recorded_on(connection), current.get()
+    if not (
+        (scope and statement.hold(scope, in_flight.settings.get))
+        or statement.begin(functools.partial(connections.setting_of, connection.pgconn))
+    ):
         return (yield from steps)
-    in_flight = connections.recorded_on(connection)
     if (pipeline := connection._pipeline) is not None:
         result = yield from steps
         statement.position = in_flight.results_so_far + len(pipeline.result_queue)
@@ -161,15 +187,15 @@ def _record(connection: Any, statement: Statement, steps: Steps[Any], cursor: An
         results = [result] if result else cursor and cursor._results
         if cursor and cursor._execmany_returning:  # Before libpq 14 it has no pipeline.
             results = None if error else results[-1:]
-        if results and statement.node and not connection.closed:
-            statement.outcome = connections.outcome_of(
-                connection.pgconn, results, in_flight.notices
-            )
+        if results and statement.node and (pgconn := connection.pgconn).status != _BAD:
+            statement.outcome = connections.outcome_of(pgconn, results, in_flight)
         elif error is None:
             statement.outcome = statements.without_rows(cursor.statusmessage or "")
         in_flight.statements.clear()
         in_flight.notices = []
-        statement.end(error, connection_lost=error is not None and connection.closed)
+        statement.end() if error is None else statement.end(
+            error, connection_lost=connection.closed
+        )
     return result
 
 
@@ -196,33 +222,29 @@ def _serve(
         found.in_flight.statements.clear()
 
 
-def _execute(original: Any, cursor: Any, converted: Any, **options: Any) -> Any:
-    if not _is_watched(connection := cursor._conn):
-        return original(cursor, converted, **options)
-    if connections.stand_in_of(connection) is not None:
+def _execute(cursor: Any, converted: Any, *, original: Any, **options: Any) -> Any:
+    connection, sql = cursor._conn, converted.query
+    if (found := connections.stand_in_of(connection)) is not None:
         options["prepare"] = False  # An older connection's server would not know the name.
-    statement = _statement(connection, converted, _format(cursor, options.get("binary")))
-    return _send(connection, statement, original(cursor, converted, **options), cursor)
+    steps = original(cursor, converted, **options)
+    if found is None and not statements.is_watched():
+        return steps
+    statement = _Sent(connection, sql, _format(cursor, options.get("binary")), converted)
+    send = _send if found or _MAY_BE_NO_NODE.match(sql) else _record
+    return send(connection, statement, steps, cursor)
 
 
-def _command(original: Any, connection: Any, command: Any, result_format: int = 0) -> Any:
-    if not _is_watched(connection) or connection.closed:
+def _command(connection: Any, command: Any, result_format: int = 0, *, original: Any) -> Any:
+    found = connections.stand_in_of(connection)
+    if not (found or statements.is_watched()) or connection.pgconn.status == _BAD:
         return original(connection, command, result_format)
     sql = command.encode(connection.pgconn._encoding) if isinstance(command, str) else command
     sql = sql if isinstance(sql, bytes) else sql.as_bytes(connection)
     steps = original(connection, sql, result_format)
     if sql.startswith(b"BEGIN"):
-        return _begin(connection, connections.stand_in_of(connection), steps)
-    return _send(connection, _plain_statement(connection, sql, result_format), steps)
-
-
-def _plain_statement(connection: Any, sql: bytes, result_format: int = 0) -> Statement:
-    def perform(real: Any) -> Outcome:
-        real.send_query_params(sql, None, result_format=result_format)
-        return connections.perform(real)
-
-    text = sql.decode(connections.encoding_of(connection.pgconn), "backslashreplace")
-    return Statement(Query(SYSTEM, text, list, _failure), perform)
+        return _begin(connection, found, steps)
+    send = _send if found or _MAY_BE_NO_NODE.match(sql) else _record
+    return send(connection, _Sent(connection, sql, result_format), steps, None)
 
 
 # In a replay, no transaction is open if a stubbed tool or an earlier request had begun it.
@@ -233,12 +255,15 @@ def _awaits_begin(connection: Any) -> bool:
     return is_implicit and connection.pgconn.transaction_status == _IDLE
 
 
-def _end_transaction(verb: str, original: Any, connection: Any) -> Steps[None]:
+def _end_transaction(connection: Any, *, original: Any) -> Any:
     """Make a node of a COMMIT or ROLLBACK even if there is no transaction, and nothing is sent."""
     if not (_awaits_begin(connection) and _is_watched(connection)) or connection._tpc:
-        yield from original(connection)
-        return
-    statement = _plain_statement(connection, verb.encode())
+        return original(connection)
+    return _end_nothing(connection, "COMMIT" if "commit" in original.__name__ else "ROLLBACK")
+
+
+def _end_nothing(connection: Any, verb: str) -> Steps[None]:
+    statement = _Sent(connection, verb.encode())
     if (found := connections.stand_in_of(connection)) is not None:
         yield from connections.unlocked(connection, found.start(statement))
         found.raise_error((yield from found.answer(statement)))
@@ -251,7 +276,7 @@ def _enter_transaction(original: Any, block: Any) -> Steps[None]:
     """Make the block a savepoint if it was one in the recording."""
     connection, scope = block._conn, active_scope()
     if scope and connections.stand_in_of(connection) and _awaits_begin(connection):
-        savepoint = _plain_statement(connection, b'SAVEPOINT "_pg3_1"')
+        savepoint = _Sent(connection, b'SAVEPOINT "_pg3_1"')
         if scope.is_next_call(call_for(savepoint.query)):
             yield from connection._start_query()
     yield from original(block)
@@ -282,7 +307,7 @@ def _declare(
         yield from cursor._close_gen()
         cursor._described = False
     yield from connection._start_query()
-    statement = _statement(connection, converted, 0)
+    statement: Statement = _Sent(connection, converted.query, 0, converted)
     declare = statement.perform
     statement.perform = lambda real: declare(real) and _describe_portal(cursor, real)
     declared = Answer([Result(None, [], "DECLARE CURSOR")])
@@ -344,7 +369,8 @@ def _stream(
     if not converted:
         return (yield from steps)
     yield from connection._start_query()
-    statement = _statement(connection, converted, _format(cursor, options.get("binary")))
+    result_format = _format(cursor, options.get("binary"))
+    statement = _Sent(connection, converted.query, result_format, converted)
     if (found := connections.stand_in_of(connection)) is not None:
         yield from found.start(statement)
         # It ended only when the program had read its rows, and had made other calls meanwhile.

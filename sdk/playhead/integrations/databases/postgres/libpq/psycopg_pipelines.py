@@ -43,8 +43,8 @@ def _process_results(original: Any, pipeline: Any, queued: Any, results: Any) ->
     in_flight.results_so_far += 1
     if in_flight.results_so_far == statement.position:
         in_flight.answered.append(in_flight.statements.popleft())
-        notices, in_flight.notices = in_flight.notices, []
-        statement.outcome = connections.outcome_of(pipeline.pgconn, results, notices)
+        statement.outcome = connections.outcome_of(pipeline.pgconn, results, in_flight)
+        in_flight.notices = []
     try:
         original(pipeline, queued, results)
     except driver().Error as error:

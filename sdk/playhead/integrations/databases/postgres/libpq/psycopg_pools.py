@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_scope, inside
+from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_scope, inside, run_in
 from playhead.integrations.databases.postgres.libpq import psycopg_connections as connections
 from playhead.integrations.databases.postgres.libpq import statements
 
@@ -40,18 +40,17 @@ def install_for_replay(patches: Patches, pools: ModuleType) -> None:
     connections.around_coroutine(patches, pool, "_check_connection", _check_async)
 
 
-def _inside_muted() -> inside:
+def _muted_scope() -> Scope | None:
     scope = statements.hooked_scope()
-    return inside(active_scope() if scope is None else MutedScope(scope))
+    return active_scope() if scope is None else MutedScope(scope)
 
 
 def _muted(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with _inside_muted():
-        return original(*args, **kwargs)
+    return run_in(_muted_scope(), original, *args, **kwargs)
 
 
 async def _muted_async(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with _inside_muted():
+    with inside(_muted_scope()):
         return await original(*args, **kwargs)
 
 

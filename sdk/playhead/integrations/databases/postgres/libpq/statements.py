@@ -7,7 +7,8 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from playhead.boundary import seam, waits
 from playhead.boundary.database import Query, QueryResult
@@ -20,7 +21,9 @@ from playhead.boundary.scope import (
     Scope,
     active_node,
     active_scope,
+    current,
     inside,
+    run_in,
 )
 from playhead.integrations.databases.postgres.libpq import answers
 from playhead.integrations.databases.postgres.libpq.answers import Answer
@@ -52,7 +55,8 @@ _connected: ContextVar[tuple[str, int] | None] = ContextVar("playhead.connected"
 """A run's id, and how many connections it has got in this context since its last statement."""
 
 
-class Outcome(NamedTuple):
+@dataclass(slots=True)
+class Outcome:
     """What a real server answered. `read` copies it out of libpq, and may never be called."""
 
     size: int
@@ -62,16 +66,15 @@ class Outcome(NamedTuple):
 class Statement:
     """A statement on its way to the server, with its node once that is open."""
 
-    __slots__ = ("error", "node", "outcome", "perform", "position", "query")
+    node: CallScope | None = None
+    outcome: Outcome | None = None
+    error: BaseException | None = None
+    position = 0
+    """In a pipeline, how many results the connection has had when this one's has come."""
 
     def __init__(self, query: Query, perform: Callable[[Any], Outcome]) -> None:
         self.query, self.perform = query, perform
         """Given a real connection, runs the statement on it. A replay calls it for a live node."""
-        self.node: CallScope | None = None
-        self.outcome: Outcome | None = None
-        self.error: BaseException | None = None
-        self.position = 0
-        """In a pipeline, how many results the connection has had when this one's has come."""
 
     def enter(self) -> CallScope | None:
         if _connected.get():
@@ -89,9 +92,21 @@ class Statement:
             seam.start(node)
         return self.node is not None
 
+    def hold(self, scope: Scope, setting: ReadSetting) -> bool:
+        """Try to do as `begin` does, more cheaply. `setting` may be called much later."""
+
+        def describe() -> Call:
+            store_settings(setting)
+            return call_for(self.query)
+
+        if _connected.get():
+            _connected.set(None)
+        self.node = scope.hold_query(describe)
+        return self.node is not None
+
     def result(self, outcome: Outcome) -> QueryResult:
-        text, read = self.query.statement, outcome.read
-        return QueryResult(outcome.size, lambda: answers.to_stored(read(), text))
+        read = outcome.read
+        return QueryResult(outcome.size, lambda: answers.to_stored(read(), self.query.statement))
 
     def end(self, error: BaseException | None = None, **facts: bool) -> None:
         """End the node with the outcome or error that it has been given, or else with `error`."""
@@ -108,7 +123,7 @@ def is_watched() -> bool:
     """Return whether a statement on a real connection may get a node. If not, just send it."""
     if ProcessState.watchers:
         return True
-    scope = active_scope() or NULL_SCOPE
+    scope = current.get() or active_scope() or NULL_SCOPE
     return scope.listening and (scope.records_lone_queries or scope.node is not None)
 
 
@@ -177,12 +192,11 @@ def connecting(scope: Scope, connect: Callable[..., Any], /, *args: Any, **kwarg
     """Call `connect`, muted. If it fails, that is a node, which fails again in a replay."""
     if scope.offline and (call := _failed_connection(scope)) is not None:
         seam.cross(call, _connected_live)
-    with inside(MutedScope(scope)):
-        try:
-            connection = connect(*args, **kwargs)
-        except Exception as error:
-            _on_failure(scope, error)
-            raise
+    try:
+        connection = run_in(MutedScope(scope), connect, *args, **kwargs)
+    except Exception as error:
+        _on_failure(scope, error)
+        raise
     _count_connection(scope)
     return connection
 
