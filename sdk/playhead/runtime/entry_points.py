@@ -76,7 +76,7 @@ def stored_entry_point(recording: Recording) -> str:
     if not isinstance(entry, str) and recording.is_inbound:
         raise CannotRunError(
             f"Run {recording.id} is a {recording.form} to an application that is in no global "
-            f"variable, and has no factory without arguments. {_APP_REMEDY}"
+            f"variable, and has no factory with plain arguments. {_APP_REMEDY}"
         )
     if not isinstance(entry, str):
         form = recording.root.attributes.get(semconv.RUN_ROOT)

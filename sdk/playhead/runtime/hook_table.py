@@ -121,6 +121,11 @@ BUILT_IN = (
     Hook("files", "tempfile", ".boundary.system.files:install_for_tempfile", guards=True),
     Hook("files", "os", ".boundary.system.files:install", guards=True),
     Hook("files", "sqlite3.dbapi2", ".boundary.system.files:install_for_sqlite", guards=True),
+    Hook(
+        "files",
+        "django.core.files.storage.base",
+        ".boundary.system.files:install_for_django_storage",
+    ),
     Hook("pymysql", "pymysql", ".integrations.databases.mysql.hooks:install"),
     Hook("sqlite", "sqlite3", ".integrations.databases.sqlite.hooks:install"),
     Hook("sqlite", "aiosqlite.core", ".integrations.databases.sqlite.aiosqlite:install"),

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus, unquote_plus
 
 from playhead_exporter.redact.content.scanner import Scanner
-from playhead_exporter.redact.markers import CREDENTIAL, MARKER
+from playhead_exporter.redact.markers import CREDENTIAL, MARKER, SHAPED_MARKER
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets.detector import SecretDetector
 from playhead_exporter.redact.secrets.names import Secrecy, secrecy_in_header, secrecy_in_query
@@ -82,5 +82,7 @@ def _parameter(name: str, encoded: str, scanner: Scanner) -> str:
 def _encoded_like(original: str, value: str) -> str:
     """Percent-encode `value` in the style of `original`, to match the request in a replay."""
     safe = "".join(character for character in "/:?=@,;!$'()*" if character in original)
+    if SHAPED_MARKER.re.search(value):
+        safe += "[]:"  # Once encoded, it would be taken for a new secret, and lose its shape.
     encode = quote if "%20" in original else quote_plus
     return encode(value.encode("utf-8", "replace"), safe)

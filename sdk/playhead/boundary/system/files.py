@@ -98,6 +98,16 @@ def install_for_tempfile(patches: Patches, tempfile: ModuleType) -> None:
         return prefix, suffix, os.fsencode(folder) if kind is bytes else folder, kind
 
 
+def install_for_django_storage(patches: Patches, module: ModuleType) -> None:
+    """Hook the random suffix that a storage gives an upload whose name is taken."""
+
+    @patches.around(module, "get_random_string")
+    def suffix(original: Any, *args: Any) -> Any:
+        if (node := (active_scope() or NULL_SCOPE).node) is None or not node.executes:
+            return original(*args)
+        return node.read(TEMPORARY_NAMES, "django", lambda: original(*args), clock=False)
+
+
 def _replace_everywhere(patches: Patches, functions: Mapping[str, Callable[..., Any]]) -> None:
     keep_originals_picklable()
     wrappers = {id(real): StandIn(real, _hook(name, real)) for name, real in functions.items()}
