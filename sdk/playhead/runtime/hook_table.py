@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 ENTRY_POINTS = "playhead.integrations"
 _LIBPQ = ".integrations.databases.postgres.libpq"
+_STORES = ".integrations.caches.stores"
 
 
 class Hook(NamedTuple):
@@ -199,7 +200,10 @@ BUILT_IN = (
     _for_services("servers", "queue", ".integrations.servers.queues:install_for_threads"),
     _for_services("servers", "asyncio", ".integrations.servers.queues:install_for_asyncio"),
     _for_services("environment", "os", ".boundary.system.variables:install_for_services"),
-    _for_services("caches", "functools", ".integrations.caches:install"),
+    _for_services("caches", "functools", ".integrations.caches.functions:install"),
+    _for_services("caches", "cachetools", f"{_STORES}:install_for_cachetools"),
+    _for_services("caches", "async_lru", f"{_STORES}:install_for_async_lru"),
+    _for_services("caches", "django.core.cache.backends.locmem", f"{_STORES}:install_for_django"),
     Hook("sqlalchemy", "sqlalchemy", ".integrations.databases.orm.sqlalchemy_engine:install"),
     Hook(
         "sqlalchemy",

@@ -16,6 +16,7 @@ from playhead.boundary.scope import Call, CallScope
 from playhead.envelope.node import replace_fields
 from playhead.envelope.recording import Recording
 from playhead.integrations.jobs.job import prepare_import
+from playhead.integrations.servers import launchers
 from playhead.replayer.replayer import Replayer
 from playhead.replayer.scheduler.waits import WaitUntil
 from playhead.replayer.state import ReplayState
@@ -52,7 +53,8 @@ def find_application(recording: Recording, given: str | None) -> Any:
     try:
         if recording.form == "job":
             prepare_import(recording.root, recording.root.attributes.get(semconv.RUN_PROTOCOL))
-        app: Any = entry_points.import_module(found["module"], file)
+        with launchers.switched_off():
+            app: Any = entry_points.import_module(found["module"], file)
         for part in found["path"].split("."):
             app = getattr(app, part)
         if found["call"] or (recording.form == "request" and _is_factory(app)):

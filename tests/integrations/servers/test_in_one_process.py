@@ -13,8 +13,10 @@ from pathlib import Path
 
 import flask
 import httpx
+import jwt
 import pytest
 import sqlalchemy
+from django.core.files.storage.base import Storage
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
@@ -228,6 +230,25 @@ def test_a_token_that_is_made_with_uuid_is_not_stored():
     token = uuid.UUID(answer["yours"])
     assert not any(str(form) in text_of(recording) for form in (token.hex, token.int))
     assert playhead.replay(recording).run(service())["body"]["order"] == answer["order"]
+
+
+@pytest.mark.parametrize("where", ["query_string", "data"])
+def test_a_jwt_in_a_query_or_a_form_keeps_its_claims(where):
+    key = "k" * 32
+    token = jwt.encode({"sub": "ada"}, key)
+    app = shop(lambda plan: jwt.decode(flask.request.values["token"], key, ["HS256"])["sub"])
+    app.before_request(lambda: shout("hello") and None)
+    assert get(app, "/gold", method="POST", **{where: {"token": token}}) == "gold costs ada"
+    (recording,) = stored()
+    assert token.rpartition(".")[2] not in text_of(recording)
+    assert playhead.replay(recording).run(app)["body"] == "gold costs ada"
+
+
+def test_an_upload_whose_name_is_taken_gets_the_recorded_name():
+    storage = Storage()
+    app = shop(lambda plan: storage.get_alternative_name(plan, ".txt"))
+    answer = get(app, "/gold?loud")
+    assert playhead.replay(*stored()).run(app)["body"] == answer
 
 
 def test_what_a_request_sets_as_it_connects_is_in_no_other_run():

@@ -6,7 +6,7 @@ A replay starts with empty caches, so it makes those calls, at the point where t
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -39,40 +39,61 @@ class _Read(NamedTuple):
 class CacheFill:
     """What a cached function did as it computed one entry, inside the node `parent_id`."""
 
+    label: object = None
+    """What the code that began this fill knows it by."""
+
     def __init__(self, parent_id: str) -> None:
         self.parent_id = parent_id
+        self.outer: CacheFill | None = None
+        """While this one is open, the fill that it is a part of."""
         self._steps: list[list[_Made] | _Read | CacheFill] = []
         """In order: runs of calls, clock and random values, and other entries that it used."""
-        self._is_open = True
+        self._node: OpenNode | None = None
+        self._warm: Warm = set()
+
+    def __bool__(self) -> bool:
+        """Whether it is open. One that is never ended stays in its thread's context."""
+        return self._node is not None and not self._node.run.ended
 
     def run(self, node: OpenNode, compute: Callable[[], Any], warm: Warm) -> tuple[Any, object]:
         """Compute the entry. Return it with this fill, or with None if that recorded nothing."""
-        outer, token = filling.get(), filling.set(self)
+        self.begin(node, warm)
         try:
             value = compute()
         finally:
-            filling.reset(token)
-            self._is_open = False
-            if outer is not None and self._steps:
-                outer._steps.append(self)
-        if not self._steps:
-            return value, None
-        warm.add((self, node.executes))
-        return value, self
+            has_steps = self.end()
+        return value, self if has_steps else None
+
+    def begin(self, node: OpenNode, warm: Warm) -> None:
+        self._node, self._warm, self.outer = node, warm, filling.get() or None
+        filling.set(self)
+
+    def end(self) -> bool:
+        """End this fill, and those left open inside it. Return whether it recorded anything."""
+        if any(each is self for each in open_fills()):
+            while (inner := filling.get()) is not self and inner is not None:
+                inner.end()
+        if self._node is not None and self._steps:
+            self._warm.add((self, self._node.executes))
+        outer, self.outer, self._node, self._warm = self.outer, None, None, set()
+        filling.set(outer)
+        if outer and self._steps:
+            outer._steps.append(self)
+        return bool(self._steps)
 
     def add_node(self, node: Node, own_hash: bytes, size: int) -> None:
-        if self._is_open:
+        if self:
             if not (self._steps and isinstance(self._steps[-1], list)):
                 self._steps.append([])
             self._steps[-1].append(_Made(node, own_hash, size))  # type: ignore[union-attr]
 
     def add_value(self, source: str, function: str, value: Json) -> None:
-        if self._is_open:
+        if self:
             self._steps.append(_Read(source, function, value))
 
     def give_to(self, node: OpenNode, warm: Warm) -> None:
         """Copy the fill's calls and values into `node`, unless its run has them already."""
-        if (outer := filling.get()) is not None:
+        if outer := filling.get():
             outer._steps.append(self)
         token = filling.set(None)
         try:
@@ -81,7 +102,7 @@ class CacheFill:
             filling.reset(token)
 
     def _repeat(self, node: OpenNode, warm: Warm) -> None:
-        if (self, True) in warm or (self, node.executes) in warm:
+        if self._warm is warm or (self, True) in warm or (self, node.executes) in warm:
             return
         warm.add((self, node.executes))
         made = [each for step in self._steps if isinstance(step, list) for each in step]
@@ -93,6 +114,14 @@ class CacheFill:
                 node.remember(*step)
             else:
                 _copy(step, ids, node)
+
+
+def open_fills() -> Iterator[CacheFill]:
+    """Yield the fills that the current code is a part of, innermost first."""
+    fill = filling.get()
+    while fill:
+        yield fill
+        fill = fill.outer
 
 
 def _copy(made: list[_Made], ids: dict[str, str], parent: OpenNode) -> None:

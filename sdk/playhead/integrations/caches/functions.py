@@ -1,8 +1,4 @@
-"""Hooks `functools.lru_cache` and `functools.cache` on the application's own functions.
-
-In a service, one request fills an entry and later ones hit it. The current node is told of both,
-so that each run can be replayed by itself.
-"""
+"""Hooks `functools.lru_cache` and `functools.cache` on the application's own functions."""
 
 from __future__ import annotations
 
