@@ -26,7 +26,7 @@ FACTORY = """
     "ending",
     [
         "if __name__ == '__main__': app = create_app('live', 3, 'sesame'); app.run(port=port)",
-        "import uvicorn; app = create_app('live', 3); uvicorn.run(app, port=port, interface='wsgi')",
+        "app = create_app('live', 3); app.run(port=port)",
     ],
 )
 def test_a_script_replays_without_starting_its_server(ending, monkeypatch):
