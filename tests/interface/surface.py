@@ -48,7 +48,7 @@ TYPES = {
     "playhead_replay": (Case, "around_the_test environment records"),
     "SigningSpanExporter": (playhead_exporter.SigningSpanExporter, "write"),
     "Block": (playhead.integrations.Block, ""),
-    "Patches": (playhead.integrations.Patches, "active awaited incompatible rebind undo"),
+    "Patches": (playhead.integrations.Patches, "active awaited incompatible instead rebind undo"),
 }
 _NOT_CONSTRUCTED = (
     playhead.Recording,

@@ -94,9 +94,9 @@ class _Carried:
             self._job.done()
 
 
-def as_job(scope: Scope, function: Callable[..., Any], args: Any = ()) -> Callable[..., Any]:
+def as_job(scope: Scope, function: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap a function that a library awaits in its own worker thread, to run in `scope`."""
-    return _Carried(scope, function, function, args, is_awaited=True).once
+    return _Carried(scope, function, function, is_awaited=True).once
 
 
 def _scope_to_carry() -> Scope | None:
@@ -158,9 +158,9 @@ def install_for_anyio(patches: Patches, module: ModuleType) -> None:
 
     @functools.wraps(original)
     def run_sync(cls: Any, func: Any, args: Any, *rest: Any, **kwargs: Any) -> Any:
-        if not patches.active or (scope := _scope_to_carry()) is None:
-            return original(cls, func, args, *rest, **kwargs)
-        return original(cls, as_job(scope, func, args), args, *rest, **kwargs)
+        if patches.active and (scope := _scope_to_carry()) is not None:
+            func = _Carried(scope, func, func, args, is_awaited=True).once
+        return original(cls, func, args, *rest, **kwargs)
 
     patches.replace(module.AsyncIOBackend, "run_sync_in_worker_thread", classmethod(run_sync))
     # Its workers' queues are no part of any run, and a web framework uses them in every request.

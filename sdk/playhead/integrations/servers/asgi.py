@@ -122,8 +122,8 @@ class _AsgiExchange(Exchange):
             body and not (body[:1] == b":" and self.is_keep_alive(bytes(body)))
         )
         if is_chunk:
-            if root.offline:
-                await await_turn(root, root.turn(CallEvent.CHUNK))
+            if turn := root.turn(CallEvent.CHUNK):
+                await await_turn(root, turn)
             self.sends += 1
             if kind == "http.response.start":
                 if iter(headers := message.get("headers", ())) is headers:

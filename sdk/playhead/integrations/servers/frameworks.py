@@ -29,8 +29,9 @@ def install(patches: Patches, module: ModuleType) -> None:
         initialise(self, *args, **kwargs)
         applications.note_creation(self)
 
-    patches.replace(cls, "__call__", functools.wraps(original)(protocol.observed(original)))
     patches.replace(cls, "__init__", __init__)
+    if name != "FastAPI":  # It hands each request on to Starlette's method.
+        patches.replace(cls, "__call__", functools.wraps(original)(protocol.observed(original)))
 
 
 def install_for_django_routes(patches: Patches, module: ModuleType) -> None:

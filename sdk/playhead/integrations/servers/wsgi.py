@@ -101,12 +101,12 @@ class _WsgiExchange(Exchange):
         root = self.root
         if (head := self._head) is not None:
             self._head = None
-            if root.offline:
-                wait_turn(root, root.turn(CallEvent.CHUNK))
+            if turn := root.turn(CallEvent.CHUNK):
+                wait_turn(root, turn)
             self.respond(*head)
         if isinstance(data, bytes):
-            if root.offline:
-                wait_turn(root, root.turn(CallEvent.CHUNK))
+            if turn := root.turn(CallEvent.CHUNK):
+                wait_turn(root, turn)
             self.add_chunk(b"" if data[:1] == b":" and self.is_keep_alive(data) else data)
 
 

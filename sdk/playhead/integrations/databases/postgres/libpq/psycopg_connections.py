@@ -24,7 +24,7 @@ _BAD, _ACTIVE, _FATAL_ERROR = 1, 1, 7
 _STATUS = {2: b"T", 3: b"E"}
 _PARSING_SETTINGS = tuple(name.encode() for name in answers.PARSING_SETTINGS)
 _NO_NOTICES: Sequence[Any] = ()
-_RECORDED, _STAND_IN = "_playhead_recorded", "_playhead_stand_in"
+_RECORDED, STAND_IN = "_playhead_recorded", "_playhead_stand_in"
 
 _connecting: dict[tuple[bytes, bytes], PsycopgStandIn] = {}
 """The stand-ins that have no `Connection` yet, by their responder's host and port."""
@@ -189,7 +189,7 @@ def in_flight_on(connection: Any) -> InFlight | None:
 
 def stand_in_of(connection: Any) -> PsycopgStandIn | None:
     """Return the connection's stand-in. One for an older connection exists only for its replay."""
-    found: PsycopgStandIn | None = connection.__dict__.get(_STAND_IN)
+    found: PsycopgStandIn | None = connection.__dict__.get(STAND_IN)
     if found is not None and found.is_for_older:
         replay = statements.current_replay()
         return found if replay is not None and replay.owner is found.replayer() else None
@@ -216,7 +216,7 @@ def _stand_in_for_use(connection: Any) -> PsycopgStandIn | None:
         pgconn.notice_handler = older.notice_handler
         if older.pipeline_status:
             pgconn.enter_pipeline_mode()
-        connection.__dict__[_STAND_IN] = found
+        connection.__dict__[STAND_IN] = found
     return found
 
 
@@ -268,7 +268,7 @@ def install_for_replay(patches: Patches, psycopg: ModuleType) -> None:
     @patches.around(base, "__init__")
     def adopt(original: Any, connection: Any, pgconn: Any, *args: Any, **kwargs: Any) -> None:
         if _connecting and (found := _connecting.pop((pgconn.host, pgconn.port), None)):
-            found.pgconn, connection.__dict__[_STAND_IN] = pgconn, found
+            found.pgconn, connection.__dict__[STAND_IN] = pgconn, found
         original(connection, pgconn, *args, **kwargs)
 
     @patches.around(base, "_should_cancel")
@@ -293,7 +293,7 @@ def _pgconn(connection: Any) -> Any:
     """Return the `PGconn` that the current thread or task is to use."""
     if (own := connection.__dict__.get("pgconn")) is None:
         raise AttributeError("pgconn")
-    if _STAND_IN not in connection.__dict__:
+    if STAND_IN not in connection.__dict__:
         return own
     if connection._closed:
         own.finish()
@@ -394,7 +394,7 @@ def _wait(original: Any, connection: Any, steps: Any, /, *args: Any, **kwargs: A
 
 async def _wait_async(original: Any, connection: Any, steps: Any, /, *a: Any, **kw: Any) -> Any:
     scope = active_scope() or NULL_SCOPE
-    if scope.replay or _STAND_IN in connection.__dict__:
+    if scope.replay or STAND_IN in connection.__dict__:
         steps, poll = _before_waiting(connection, steps)
         if poll:
             return await stand_in.run_async(steps, poll)

@@ -25,6 +25,7 @@ from playhead.integrations.databases.postgres.libpq import psycopg_connections a
 from playhead.integrations.databases.postgres.libpq.answers import Answer
 from playhead.integrations.databases.postgres.libpq.literals import read_literal
 from playhead.integrations.databases.postgres.libpq.psycopg_connections import (
+    STAND_IN,
     PsycopgStandIn,
     driver,
 )
@@ -164,11 +165,9 @@ def _begin(connection: Any, found: PsycopgStandIn | None, steps: Steps[Any]) -> 
 
 
 def _record(connection: Any, statement: Statement, steps: Steps[Any], cursor: Any) -> Steps[Any]:
-    in_flight, scope = connections.recorded_on(connection), current.get()
-    if not (
-        (scope and statement.hold(scope, in_flight.settings.get))
-        or statement.begin(functools.partial(connections.setting_of, connection.pgconn))
-    ):
+    in_flight, scope, pgconn = connections.recorded_on(connection), current.get(), connection.pgconn
+    is_held = scope is not None and statement.hold(scope, in_flight.settings.get)
+    if not (is_held or statement.begin(functools.partial(connections.setting_of, pgconn))):
         return (yield from steps)
     if (pipeline := connection._pipeline) is not None:
         result = yield from steps
@@ -187,15 +186,14 @@ def _record(connection: Any, statement: Statement, steps: Steps[Any], cursor: An
         results = [result] if result else cursor and cursor._results
         if cursor and cursor._execmany_returning:  # Before libpq 14 it has no pipeline.
             results = None if error else results[-1:]
-        if results and statement.node and (pgconn := connection.pgconn).status != _BAD:
+        is_lost = pgconn.status == _BAD
+        if results and statement.node and not is_lost:
             statement.outcome = connections.outcome_of(pgconn, results, in_flight)
         elif error is None:
             statement.outcome = statements.without_rows(cursor.statusmessage or "")
         in_flight.statements.clear()
         in_flight.notices = []
-        statement.end() if error is None else statement.end(
-            error, connection_lost=connection.closed
-        )
+        statement.end(error, connection_lost=is_lost)
     return result
 
 
@@ -224,10 +222,10 @@ def _serve(
 
 def _execute(cursor: Any, converted: Any, *, original: Any, **options: Any) -> Any:
     connection, sql = cursor._conn, converted.query
-    if (found := connections.stand_in_of(connection)) is not None:
+    if found := STAND_IN in vars(connection) and connections.stand_in_of(connection):
         options["prepare"] = False  # An older connection's server would not know the name.
     steps = original(cursor, converted, **options)
-    if found is None and not statements.is_watched():
+    if not (found or statements.is_watched()):
         return steps
     statement = _Sent(connection, sql, _format(cursor, options.get("binary")), converted)
     send = _send if found or _MAY_BE_NO_NODE.match(sql) else _record
@@ -235,7 +233,7 @@ def _execute(cursor: Any, converted: Any, *, original: Any, **options: Any) -> A
 
 
 def _command(connection: Any, command: Any, result_format: int = 0, *, original: Any) -> Any:
-    found = connections.stand_in_of(connection)
+    found = connections.stand_in_of(connection) if STAND_IN in vars(connection) else None
     if not (found or statements.is_watched()) or connection.pgconn.status == _BAD:
         return original(connection, command, result_format)
     sql = command.encode(connection.pgconn._encoding) if isinstance(command, str) else command
