@@ -16,6 +16,7 @@ import httpx
 import jwt
 import pytest
 import sqlalchemy
+import werkzeug.test
 from django.core.files.storage.base import Storage
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
@@ -242,6 +243,46 @@ def test_a_jwt_in_a_query_or_a_form_keeps_its_claims(where):
     (recording,) = stored()
     assert token.rpartition(".")[2] not in text_of(recording)
     assert playhead.replay(recording).run(app)["body"] == "gold costs ada"
+
+
+def test_a_step_that_the_route_calls_a_token_is_not_stored():
+    token, app = "Zk3vQ8rLw1XyT5uB7nHs2Jd9", flask.Flask("shop")
+    app.get("/<plan>/<string:token>")(lambda plan, token: shout(f"{plan} {len(token)}"))
+    get(app, f"/gold/{token}")
+    (recording,) = stored()
+    assert recording.input["path"].startswith("/gold/[REDACTED:")
+    assert token not in text_of(recording)
+
+
+def test_a_run_ends_though_middleware_never_closes_the_response():
+    app = shop()
+
+    def middleware(environ, start_response):
+        return list(app(environ | {"shop.tenant": "acme"}, start_response))
+
+    app.before_request(lambda: shout(flask.request.environ["shop.tenant"]))
+    assert werkzeug.test.Client(middleware).get("/gold").text == "ACME"
+    (recording,) = stored()
+    assert playhead.replay(recording).run(app)["body"] == "ACME"
+
+
+def test_what_outer_middleware_adds_to_the_scope_is_replayed():
+    async def answer(request):
+        request.session["visits"] += 1
+        said = f"{request.scope['tenant']} {request.state.plan} {request.session['visits']}"
+        return PlainTextResponse(shout(said))
+
+    app = Starlette(routes=[Route("/", answer)])
+
+    async def middleware(scope, receive, send):
+        added = {"tenant": "acme", "session": {"visits": 1}, "shared": {"bob": "his diary"}}
+        await app(scope | added | {"state": {"plan": "gold"}}, receive, send)
+
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(middleware))
+    assert asyncio.run(client.get("http://shop/")).text == "ACME GOLD 2"
+    (recording,) = stored()
+    assert "his diary" not in text_of(recording)
+    assert playhead.replay(recording).run(app)["body"] == "ACME GOLD 2"
 
 
 def test_an_upload_whose_name_is_taken_gets_the_recorded_name():

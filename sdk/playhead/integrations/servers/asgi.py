@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import partial
+from types import MappingProxyType
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -15,7 +17,7 @@ from playhead.boundary.lanes import running_loop
 from playhead.boundary.scope import NULL_SCOPE, Call, CallEvent, current, inside, is_unwinding
 from playhead.boundary.waits import await_turn
 from playhead.envelope.node import CLIENT_LEFT
-from playhead.integrations.servers.exchange import Exchange, recorded_request
+from playhead.integrations.servers.exchange import Exchange, added_by_middleware, recorded_request
 from playhead_exporter.errors import PlayheadError
 
 Message = dict[str, Any]
@@ -24,8 +26,15 @@ Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Message, Receive, Send], Awaitable[None]]
 
 _CONNECTION = ("scheme", "http_version", "root_path", "client", "server", "asgi")
+_STANDARD = frozenset(
+    {*_CONNECTION, "type", "method", "path", "raw_path", "query_string", "headers"}
+    | {"state", "extensions"}
+)
 _CLIENT_LEFT = Call("state", CLIENT_LEFT, {})
 _SHUTDOWN_SECONDS = 5.0
+
+_lifespan_names: set[str] = set()
+"""The names in a request's `state` that the application's start-up has set."""
 
 
 def observed(method: Callable[..., Awaitable[None]]) -> Callable[..., Awaitable[None]]:
@@ -42,9 +51,16 @@ def observed(method: Callable[..., Awaitable[None]]) -> Callable[..., Awaitable[
                     return await method(app, scope, exchange.receive, exchange.send)
         elif scope.get("type") == "websocket":
             inbound.start_serving()
+        elif scope.get("type") == "lifespan":
+            send = partial(_send_in_lifespan, scope, send)
         return await method(app, scope, receive, send)
 
     return call
+
+
+async def _send_in_lifespan(scope: Message, send: Send, message: Message) -> None:
+    _lifespan_names.update(scope.get("state") or ())
+    await send(message)
 
 
 class _AsgiExchange(Exchange):
@@ -54,12 +70,19 @@ class _AsgiExchange(Exchange):
     listens = sends = 0
     """How often the application has asked for more than the body, and how much it has sent."""
     is_answered = _has_body = _is_cut_short = False
+    _added: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, app: object, scope: Message, receive: Receive, send: Send) -> None:
         self.app, self.scope, self._receive, self._send = app, scope, receive, send
         self._as_sent, self._body = scope.copy(), []  # Middleware and routers change `scope`.
 
     def __enter__(self) -> None:
+        scope, state = self.scope, self.scope.get("state")
+        if not _STANDARD.issuperset(scope):
+            self._added = added_by_middleware({k: scope[k] for k in scope.keys() - _STANDARD})
+        if state and type(state) is dict and not _lifespan_names.issuperset(state):
+            own = {name: state[name] for name in state.keys() - _lifespan_names}
+            self._added = {**self._added, "state": added_by_middleware(own)}
         self._token = current.set(self.root)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -82,7 +105,7 @@ class _AsgiExchange(Exchange):
             scope.get("query_string", b"").decode("latin-1"),
             self.as_text(scope["headers"]),
             body,
-            connection | ({"more_body": True} if self._is_cut_short else {}),
+            connection | dict(self._added) | ({"more_body": True} if self._is_cut_short else {}),
         )
 
     def route(self) -> str | None:
@@ -188,7 +211,7 @@ class _RecordedClient:
             "raw_path": request.path.encode("latin-1", "replace"),
             "query_string": request.query.encode("latin-1", "replace"),
             "headers": [tuple(x.encode("latin-1", "replace") for x in y) for y in request.headers],
-            "state": state.copy(),
+            "state": connection.get("state", {}) | state,
         }
         self.exchange = _AsgiExchange(app, scope, self._receive, self._send)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -14,6 +16,7 @@ from playhead.envelope.node import Node, Shape
 from playhead.integrations.servers import applications
 
 _MAX_HELD_BYTES = 1 << 20
+_SCALARS = (str, int, float, bool, type(None))
 
 
 class Exchange(ABC):
@@ -96,6 +99,21 @@ def _is_due_to_the_client(error: BaseException | None) -> bool:
     """Frameworks turn a lost connection into one of these errors, a cancellation, or nothing."""
     is_lost = isinstance(error, OSError) or type(error).__name__ == "ClientDisconnect"
     return is_lost or not isinstance(error, Exception)
+
+
+def added_by_middleware(added: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of the plain values that middleware around the application has given it.
+
+    Any other container may be one that all requests share, with other users' data in it.
+    """
+    copied = {}
+    for name, value in added.items():
+        if type(value) in _SCALARS:
+            copied[name] = value
+        elif name in ("session", "user", "auth") and isinstance(value, dict | list):
+            with contextlib.suppress(TypeError, ValueError, RecursionError):
+                copied[name] = json.loads(json.dumps(value))
+    return copied
 
 
 def recorded_request(root: Node) -> InboundRequest:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +17,7 @@ from playhead.boundary.http import Headers
 from playhead.boundary.inbound import InboundReplay, InboundRequest
 from playhead.boundary.scope import CallEvent, run_in
 from playhead.boundary.waits import wait_turn
-from playhead.integrations.servers.exchange import Exchange, recorded_request
+from playhead.integrations.servers.exchange import Exchange, added_by_middleware, recorded_request
 
 Environ = dict[str, Any]
 App = Callable[[Environ, Callable[..., Any]], Iterable[bytes]]
@@ -26,6 +27,7 @@ _CONNECTION = (
     *("REMOTE_ADDR", "REMOTE_USER"),
 )
 _BARE_HEADERS = ("CONTENT_TYPE", "CONTENT_LENGTH")
+_SERVERS = ("wsgi.", "werkzeug.", "gunicorn.", "waitress.", "uwsgi.", "mod_wsgi.", "apache.")
 
 
 def observed(method: Callable[..., Iterable[bytes]]) -> Callable[..., Iterable[bytes]]:
@@ -62,7 +64,8 @@ class _WsgiExchange(Exchange):
             environ.get("QUERY_STRING", ""),
             headers,
             body,
-            {name: str(environ[name]) for name in _CONNECTION if name in environ},
+            {name: str(environ[name]) for name in _CONNECTION if name in environ}
+            | added_by_middleware({k: v for k, v in environ.items() if _is_custom(k)}),
         )
 
     def route(self) -> str | None:
@@ -110,6 +113,11 @@ class _WsgiExchange(Exchange):
             self.add_chunk(b"" if data[:1] == b":" and self.is_keep_alive(data) else data)
 
 
+def _is_custom(key: str) -> bool:
+    """Whether middleware has set a key. Some servers copy the process's environment in too."""
+    return not (key.isupper() or key.startswith(_SERVERS) or key in os.environ)
+
+
 class _RequestBody:
     """Wraps `wsgi.input`, and passes all that is read from it to the exchange."""
 
@@ -145,6 +153,8 @@ class _RequestBody:
 class _ResponseBody:
     """Wraps what the application returned. Closing it ends the run."""
 
+    _is_closed = False
+
     def __init__(self, exchange: _WsgiExchange, body: Iterable[bytes]) -> None:
         self._exchange, self._body = exchange, body
         self._chunks: Iterator[bytes] | None = None
@@ -171,7 +181,7 @@ class _ResponseBody:
 
     def close(self) -> None:
         exchange, error, self._error = self._exchange, self._error, None
-        exchange.has_client_left = not (self._is_read or error)
+        exchange.has_client_left, self._is_closed = not (self._is_read or error), True
         try:
             run_in(exchange.root, getattr(self._body, "close", bool))
         except BaseException as raised:
@@ -179,6 +189,11 @@ class _ResponseBody:
             raise
         finally:
             exchange.end(error)
+
+    def __del__(self) -> None:
+        # Some adapters, such as uvicorn's for WSGI, and some middleware never close it.
+        if not self._is_closed and (self._is_read or self._error):
+            self._exchange.end(self._error)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._body, name)

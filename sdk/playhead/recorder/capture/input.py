@@ -63,7 +63,7 @@ def capture_call(
         if parent_kind == "llm":
             kind = "http"  # The enclosing `llm` node already records this model call.
     elif isinstance(call.input, InboundRequest):
-        data, attributes = capture_request(call.input, redactor)
+        data, attributes = capture_request(call.input, call.name, redactor)
         name = redactor.url(call.name)
     elif isinstance(call.input, InboundJob):
         name, data = redactor.text(call.name), redactor.inbound.data(call.input.data)

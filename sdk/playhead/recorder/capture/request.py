@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from typing import Any
+from urllib.parse import unquote
 
 import playhead_semconv as semconv
 from playhead.boundary.http import Headers, header
@@ -12,24 +13,28 @@ from playhead.envelope import values
 from playhead.envelope.values import Json
 from playhead.recorder.capture.http_response import redact_body
 from playhead_exporter.redact import Redactor
-from playhead_exporter.redact.secrets.names import Secrecy, secrecy_in_header
+from playhead_exporter.redact.secrets.names import Secrecy, secrecy_in_header, secrecy_of
 from playhead_exporter.redact.secrets.values import is_unusual
 
 _SIGNATURE_HEADER = re.compile(r"signature|hmac|(?:^|-)sig$")
 _SIGNATURE = re.compile(r"[\w+/-]{20,}={0,2}")
 _SIGN_IN_COOKIE = re.compile(r"(?i)sess|sid$|auth|token|jwt|[cx]srf|login|remember|^$")
+_PATH_PARAMETER = re.compile(r"\{(\w+)(?::\w+)?\}|<(?:\w+:)?(\w+)>")
 _BOUNDARY = re.compile(r'multipart/.*\bboundary="?([^";]+)')
 
 
-def capture_request(request: InboundRequest, redactor: Redactor) -> tuple[Json, dict[str, Any]]:
+def capture_request(
+    request: InboundRequest, route: str, redactor: Redactor
+) -> tuple[Json, dict[str, Any]]:
     """Return the redacted input of a request's root, and its attributes."""
     redactor = redactor.inbound
     # The credentials go first, so that they are known when the other parts are searched.
     cookies = _cookies(request.headers, redactor)
     headers = [(k, _header(k, v, redactor)) for k, v in request.headers if k != "cookie"]
     redactor.learn_headers(headers)
+    path = _path(request.path, route, redactor)
     body = _body(request.body, header(request.headers, "content-type"), redactor)
-    path, _, query = redactor.url(f"{request.path}?{request.query}").partition("?")
+    path, _, query = redactor.url(f"{path}?{request.query}").partition("?")
     data = {
         "method": request.method,
         "path": path,
@@ -41,6 +46,16 @@ def capture_request(request: InboundRequest, redactor: Redactor) -> tuple[Json, 
     if cookies:
         data["cookies"] = redactor.data(cookies)
     return values.encode(data), {semconv.HTTP_REQUEST_METHOD: request.method}
+
+
+def _path(path: str, route: str, redactor: Redactor) -> str:
+    """Redact the steps that the route names like a credential, as `/invites/{token}` does."""
+    steps = path.split("/")
+    for at, pattern in zip(reversed(range(len(steps))), reversed(route.split("/")), strict=False):
+        name, value = _PATH_PARAMETER.fullmatch(pattern), unquote(steps[at])
+        if name and secrecy_of(name[1] or name[2]) and is_unusual(value):
+            steps[at] = redactor.secret(value)
+    return "/".join(steps)
 
 
 def _header(name: str, value: str, redactor: Redactor) -> str:
