@@ -6,7 +6,6 @@ import re
 
 from playhead.envelope.node import Node
 from playhead.envelope.truncate import shortened
-from playhead.envelope.values.columns import row_keys as row_keys
 
 OMITTED = "omitted"
 """The only key in the output of a query whose result was too large to store."""

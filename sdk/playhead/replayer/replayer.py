@@ -6,10 +6,12 @@ import os
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
+from playhead.boundary.database import Query
 from playhead.boundary.lanes import current_lane, running_task
 from playhead.boundary.scope import NULL_SCOPE, Call, CallScope, ChildContext, Scope, inside
 from playhead.envelope.node import SINCE_FORMAT_2, Node
 from playhead.envelope.recording import Recording
+from playhead.envelope.statements import TRANSACTION_VERBS, summary_of
 from playhead.recorder import run_metadata, skip_rules
 from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.open_node import OpenNode, RunEndedError
@@ -83,7 +85,9 @@ class Replayer(NodeOwner):
             if main.startup is None:
                 with inside(NULL_SCOPE):
                     state = StartupState(main.state)
-                    main.startup = Replayer(state, StartupMatcher(state.matching))
+                    is_whole = main.state.recording.form not in ("function", "block")
+                    matcher = StartupMatcher(state.matching, is_whole=is_whole)
+                    main.startup = Replayer(state, matcher)
                     main.startup.main = main
                     main.startup.open()
         assert main.startup.state.root is not None
@@ -210,9 +214,20 @@ class Replayer(NodeOwner):
         was_faulted = root is not None and root.ended and root.source == "fault"
         if was_faulted and not (state.matching.index.used or state.closed):
             state.begin_run()  # The run is one call, and this is its retry.
-        if state.root is None and not state.closed and state.run.pid == os.getpid():
+        is_open = not state.closed and state.run.pid == os.getpid()
+        if is_open and self._surrounds_the_run(call):
+            return self.setup_scope().enter(call)
+        if is_open and state.root is None:
             return None if self.is_unrecorded(call) else self.admit(None, call)
         return self.enter_after(call, None)
+
+    def _surrounds_the_run(self, call: Call) -> bool:
+        """Whether this is a query before the agent is called, or ends a transaction after it."""
+        state, query = self.state, call.input
+        is_an_agent = self.root_form == "function" and state.recording.root.kind != "db"
+        if not (isinstance(query, Query) and is_an_agent and self.format > 1):
+            return False
+        return state.root is None or summary_of(query.statement) in TRANSACTION_VERBS
 
     @property
     def unwinding(self) -> bool:

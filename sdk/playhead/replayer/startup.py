@@ -25,6 +25,9 @@ from playhead.replayer.options import Options
 from playhead.replayer.state import ReplayState
 
 _WHERE = "This was in the start-up of the process, an import, or the set-up of a connection."
+_NOT_RECORDED = (
+    "Queries outside the run are recorded only with a whole command, or with `--per-request`."
+)
 _SHARED_ATTRIBUTES = (
     *(semconv.RUN_FORMAT, semconv.RUN_REDACTION, semconv.RUN_PSEUDONYM_KEY_ID),
     semconv.RUN_SKIP,
@@ -94,17 +97,23 @@ class StartupState(ReplayState):
 class StartupMatcher(TreeMatcher):
     """Like `TreeMatcher`, except that a call which sets up a connection is never used up."""
 
-    def __init__(self, context: MatchContext) -> None:
+    def __init__(self, context: MatchContext, *, is_whole: bool) -> None:
+        """`is_whole` says that all of the start-up was recorded, as it is for a request or job."""
         super().__init__(context)
+        self._is_whole = is_whole
         self._served: Node | None = None
 
     def choose(self, incoming: IncomingCall) -> Choice | Finding:
         if self._served is not None:
             self._index.mark_unused(self._served)
         choice = super().choose(incoming._replace(lane=""))
-        if isinstance(choice, Finding) and queries.needs_no_answer(incoming.captured):
+        call = incoming.captured
+        if isinstance(choice, Finding) and queries.needs_no_answer(call):
             # The recorded process may have set its connections up before it began to record.
-            choice = queries.succeeding(incoming.captured)
+            choice = queries.succeeding(call)
+        elif isinstance(choice, Finding) and call.kind == "db" and not self._is_whole:
+            outside = replace(choice, lines=(*choice.lines, _NOT_RECORDED))
+            choice = queries.as_part_of_starting(call) or outside
         recorded = choice.recorded if isinstance(choice, Choice) else None
         self._served = recorded if recorded and _is_setup(recorded) else None
         return choice

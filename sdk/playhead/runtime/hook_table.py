@@ -205,11 +205,6 @@ BUILT_IN = (
     _for_services("caches", "async_lru", f"{_STORES}:install_for_async_lru"),
     _for_services("caches", "django.core.cache.backends.locmem", f"{_STORES}:install_for_django"),
     Hook("sqlalchemy", "sqlalchemy", ".integrations.databases.orm.sqlalchemy_engine:install"),
-    Hook(
-        "sqlalchemy",
-        "sqlalchemy.sql.coercions",
-        ".integrations.databases.orm.sqlalchemy_statements:install",
-    ),
     Hook("django_orm", "django", ".integrations.databases.orm.django_connections:install"),
     *FRAMEWORKS,
 )

@@ -527,3 +527,52 @@ def test_an_error_that_quotes_a_row_does_not_store_its_credentials(shop):
     assert token not in str([node.error_data for node in playhead.load("last").nodes])
     served = replayed(lambda: program(shop.nowhere))
     assert f"Failing row contains (null, {key}, [REDACTED:credentials])" in served[1]
+
+
+def test_an_error_from_a_stubbed_tool_keeps_its_diagnostics(shop):
+    @playhead.tool(exclude=["url"])
+    def enrol(url):
+        connected(lambda c: c.execute("insert into customers values (1)"))(url)
+
+    @playhead.agent(exclude=["url"])
+    def agent(url):
+        enrol(url)
+
+    recorded = attempt(agent, shop.url)
+    assert recorded[2:] == ("23505", "customers_pkey")
+    assert replayed(lambda: attempt(agent, shop.nowhere)) == recorded
+
+
+def test_queries_before_the_agent_succeed_if_they_hold_no_data_and_otherwise_need_a_server(shop):
+    @playhead.agent
+    def agent():
+        return db.execute("select count(*) from customers").fetchone()
+
+    def program(url, *statements):
+        nonlocal db
+        with psycopg.connect(url) as db:
+            found = [db.execute(statement).rowcount for statement in statements]
+            return found, agent()
+
+    db, starting = None, ("create table if not exists notes (id int)", "select 1")
+    assert program(shop.url, *starting) == ([-1, 1], (2,))
+    shop.admin.execute("drop table notes")
+    assert replayed(lambda: program(shop.url, *starting)) == ([-1, 1], (2,))
+    assert shop.admin.execute("select to_regclass('notes')").fetchone() == (None,)
+    said = divergence(lambda: program(shop.url, "select * from customers"))
+    assert "outside the run" in said
+    assert 'fallback="db"' in said
+    with playhead.replay("last", fallback="db"):
+        assert program(shop.url, "select * from customers") == ([2], (2,))
+
+
+def test_a_query_that_is_cancelled_fails_its_transaction(shop):
+    async def main(url):
+        async with await psycopg.AsyncConnection.connect(url) as connection:
+            await connection.execute("select 1")
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.1):
+                    await connection.execute("select pg_sleep(30)")
+            return connection.info.transaction_status.name
+
+    assert shop.alike(lambda url: asyncio.run(main(url))) == "INERROR"

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from playhead.boundary.database import MAX_RESULT_BYTES, Query
-from playhead.boundary.scope import Call, Scope
+from playhead.boundary.scope import Call
 from playhead.envelope.statements import OMITTED
-from playhead.envelope.statements import row_keys as row_keys
+from playhead.envelope.values.columns import row_keys
+
+IMMUTABLE = frozenset(
+    {type(None), bool, int, float, str, bytes, Decimal, UUID, date, time, datetime, timedelta}
+)
+"""The types of parameter that need no copy, although they may be read much later."""
 
 
 def call_for(query: Query) -> Call:
     """Describe a query to the boundary. End its node with a `QueryResult`, or with the error."""
     return Call("db", query.system, query, rebuild=require_whole)
-
-
-def is_replay(scope: Scope | None) -> bool:
-    """Return whether a scope, even a muted one, is in a replay of a recording that has queries."""
-    return scope is not None and (replay := scope.replay) is not None and replay.format > 1
 
 
 def require_whole(stored: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
@@ -14,8 +15,15 @@ from playhead.envelope.statements import (
     statement_of,
     verb_in,
 )
+from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.call_matcher import Choice, Substitute
+
+_STARTING: tuple[tuple[re.Pattern[str], Json], ...] = (
+    (re.compile(r"(?:\s*+CREATE\s[\w\s]*?\bIF\s+NOT\s+EXISTS\s[^;]*+;?)+\s*", re.I), None),
+    (re.compile(r"\s*SELECT 1;?\s*", re.I), {"rows": [{"?column?": 1}]}),
+    (re.compile("PING"), {"reply": "PONG"}),
+)
 
 
 def same_statement(nodes: Iterable[Node], call: CapturedCall) -> Node | None:
@@ -39,7 +47,15 @@ def needs_no_answer(call: CapturedCall) -> bool:
     return controls_transaction(call) or (is_sql and changes_a_setting(call.data["statement"]))
 
 
-def succeeding(call: CapturedCall) -> Choice:
+def as_part_of_starting(call: CapturedCall) -> Choice | None:
+    """Answer an unrecorded ping, or a statement that makes sure of a table. None for any other."""
+    for pattern, output in _STARTING:
+        if pattern.fullmatch(call.data["statement"]) and not call.data["parameters"]:
+            return succeeding(call, output)
+    return None
+
+
+def succeeding(call: CapturedCall, output: Json = None) -> Choice:
     """Answer an unrecorded statement whose answer holds no data, such as a ROLLBACK."""
     node = Node(
         id="",
@@ -48,7 +64,7 @@ def succeeding(call: CapturedCall) -> Choice:
         name=call.name,
         state="returned",
         input_data=call.data,
-        output_data={"rows": []},
+        output_data=output or {"rows": []},
     )
     return Choice(None, "stale", call, Substitute(node))
 

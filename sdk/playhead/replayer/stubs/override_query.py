@@ -8,7 +8,8 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.dialects.fields import as_object
 from playhead.envelope.node import Node
-from playhead.envelope.statements import row_keys, statement_of
+from playhead.envelope.statements import statement_of
+from playhead.envelope.values.columns import row_keys
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.options import InvalidOptionError
 

@@ -1,4 +1,4 @@
-"""Special cases for the exceptions of urllib, botocore and psycopg2."""
+"""Special cases for the exceptions of urllib, botocore, psycopg and psycopg2."""
 
 from __future__ import annotations
 
@@ -15,12 +15,23 @@ from .kind import Decoder
 _URLLIB = "urllib.error:HTTPError"
 _BOTOCORE = "botocore.exceptions:ClientError"
 _BOTOCORE_MADE = "botocore.errorfactory"
+_PSYCOPG = "psycopg:Error"
+_DIAGNOSTIC_CODES = b"SVCMDHPpqWstcdnFLR"
 _PSYCOPG2 = "psycopg2:Error"
 _PSYCOPG2_FIELDS = ("pgcode", "pgerror")
 
 # The attributes that make an HTTPError a file. They vary by Python version, and are recreated.
 _URLLIB_FILE = ("fp", "file", "name", "delete", "_closer", "headers")
 _EXCHANGE = ("RequestId", "HostId", "HTTPHeaders")
+
+
+class _Diagnostics(dict[int, bytes]):
+    """The fields of a psycopg error's `diag`, in place of the opaque result that held them."""
+
+    result: object
+
+    def error_field(self, code: int) -> bytes | None:
+        return self.get(code)
 
 
 def take_incidental(
@@ -47,6 +58,11 @@ def take_incidental(
             safe = {name: value for name, value in headers.items() if not is_credential(name)}
             metadata = {**metadata, "HTTPHeaders": safe}
         return {"metadata": metadata}
+    if inherits(type(error), loaded(_PSYCOPG)) and hasattr(state.get("_info"), "error_field"):
+        if type(info := state["_info"]) is _Diagnostics:
+            state["_info"] = info.result
+        found = {chr(code): info.error_field(code) for code in _DIAGNOSTIC_CODES}
+        return {"diagnostics": {code: text for code, text in found.items() if text is not None}}
     return {}
 
 
@@ -60,6 +76,9 @@ def restore_incidental(
         state.update({**get_state(model), **state})
     elif "metadata" in incidental:
         state["response"]["ResponseMetadata"] = incidental["metadata"]
+    elif "diagnostics" in incidental:
+        info = _Diagnostics((ord(code), text) for code, text in incidental["diagnostics"].items())
+        info.result, state["_info"] = state.get("_info"), info
 
 
 def class_factory(decoder: Decoder, node: Tagged) -> Callable[[str], Class] | None:

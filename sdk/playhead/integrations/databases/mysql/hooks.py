@@ -23,7 +23,7 @@ from playhead.integrations.databases.mysql.link import (
     is_stand_in,
 )
 from playhead.integrations.databases.mysql.responses import RecordedResponse, ServedResponse
-from playhead.integrations.databases.queries import is_replay
+from playhead.integrations.databases.scopes import is_replay
 
 _IMMUTABLE = (type(None), int, float, str, bytes, date, time, timedelta, Decimal)
 _SENDS_A_FILE = re.compile(r"(?:^|;)\s*LOAD\s+(?:DATA|XML)\s+(?:\w+\s+)?LOCAL\s+INFILE\b", re.I)

@@ -12,7 +12,6 @@ from playhead.boundary import seam, waits
 from playhead.boundary.database import Query, QueryResult
 from playhead.boundary.http import TransportFailure
 from playhead.boundary.scope import (
-    NULL_SCOPE,
     Call,
     CallEvent,
     MutedScope,
@@ -22,7 +21,8 @@ from playhead.boundary.scope import (
 )
 from playhead.integrations.databases.mysql import packets
 from playhead.integrations.databases.mysql.responses import RecordedResponse, ServedResponse
-from playhead.integrations.databases.queries import call_for, is_replay
+from playhead.integrations.databases.queries import call_for
+from playhead.integrations.databases.scopes import current_scope, is_replay
 
 _ATTRIBUTE = "_playhead_link"
 _GONE, _LOST = 2006, 2013
@@ -68,7 +68,7 @@ class Link:
     def run(self, connection: Any, call: Call | None, perform: Callable[[], Any]) -> Any:
         """Run a statement, as a node if this is in a run and there is a `call`."""
         self._finish_last_response(connection)
-        scope = active_scope() or NULL_SCOPE
+        scope = current_scope()
         if call is None or (reader := scope.node) is None or (node := seam.enter(call)) is None:
             return self._send(connection, scope, perform)
         seam.start(node)
@@ -95,7 +95,7 @@ class Link:
     def run_quietly(self, connection: Any, statement: str, perform: Callable[[], Any]) -> Any:
         """Run a command that needs no answer, such as a ping. It is a node only if it fails."""
         self._finish_last_response(connection)
-        scope = active_scope() or NULL_SCOPE
+        scope = current_scope()
         call, node = describe(statement), scope.node
         if not is_replay(scope):
             try:
@@ -120,7 +120,7 @@ class Link:
 
     def _retry(self, connection: Any, perform: Callable[[], Any]) -> QueryResult:
         """Really run a command that failed in the recording, since its node is live."""
-        self._send(connection, active_scope() or NULL_SCOPE, perform)
+        self._send(connection, current_scope(), perform)
         return QueryResult(0, dict)
 
     def _serve(self, connection: Any, stored: dict[str, Any], perform: Callable[[], Any]) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 from playhead.boundary.patches import Patches
 from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.databases.orm import django_models, process_state
+from playhead.integrations.databases.scopes import current_scope
 
 
 def install(patches: Patches, _: ModuleType) -> None:
@@ -42,7 +43,7 @@ def _install_for_connections(patches: Patches, module: ModuleType) -> None:
     patches.instead(base, "ensure_connection", ensure_connection)
 
     def is_usable(original: Any, self: Any) -> Any:
-        if process_state.current_scope().offline:
+        if current_scope().offline:
             return self.connection is not None and not getattr(self.connection, "closed", False)
         return process_state.muted(original, self)
 

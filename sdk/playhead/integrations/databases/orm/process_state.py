@@ -11,7 +11,6 @@ from typing import Any
 
 from playhead.boundary.entropy import holders
 from playhead.boundary.scope import (
-    NULL_SCOPE,
     MutedScope,
     Scope,
     active_node,
@@ -21,13 +20,10 @@ from playhead.boundary.scope import (
 )
 from playhead.envelope import values
 from playhead.integrations.base.context_vars import set_within
+from playhead.integrations.databases.scopes import current_scope
 
 _REPLAY = "_playhead_replay"
 _caller: ContextVar[Scope | None] = ContextVar("playhead.caller", default=None)
-
-
-def current_scope() -> Scope:
-    return active_scope() or NULL_SCOPE
 
 
 @contextlib.contextmanager

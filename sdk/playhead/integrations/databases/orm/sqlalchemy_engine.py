@@ -12,9 +12,13 @@ from playhead.boundary.database import Query, QueryResult
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_node
 from playhead.boundary.seam import across
-from playhead.integrations.databases.orm import process_state, sqlalchemy_flush
-from playhead.integrations.databases.orm.process_state import current_scope
+from playhead.integrations.databases.orm import (
+    process_state,
+    sqlalchemy_flush,
+    sqlalchemy_statements,
+)
 from playhead.integrations.databases.queries import call_for
+from playhead.integrations.databases.scopes import current_scope
 
 _HOOKED_DRIVERS = frozenset({"pysqlite", "aiosqlite", "psycopg", "psycopg2", "asyncpg", "pymysql"})
 _DIALECT = "SQLAlchemy's dialect"
@@ -32,6 +36,7 @@ def install(patches: Patches, _: ModuleType) -> None:
     for name, installer in (
         ("pool.base", _install_for_pools),
         ("engine.default", _install_for_dialects),
+        ("sql.coercions", sqlalchemy_statements.install),
         ("orm.unitofwork", sqlalchemy_flush.install),
     ):
         patches.when_imported(f"sqlalchemy.{name}", functools.partial(installer, patches))

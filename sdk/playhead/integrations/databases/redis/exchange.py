@@ -14,10 +14,11 @@ from typing import Any, Literal
 from playhead.boundary import seam
 from playhead.boundary.database import Query, QueryResult
 from playhead.boundary.http import TransportFailure
-from playhead.boundary.scope import NULL_SCOPE, Call, MutedScope, active_scope, inside
+from playhead.boundary.scope import Call, MutedScope, inside
 from playhead.integrations.databases.queries import require_whole
 from playhead.integrations.databases.redis import stored
 from playhead.integrations.databases.redis.stored import Command
+from playhead.integrations.databases.scopes import current_scope, muted
 
 Batch = Literal["MULTI", "PIPELINE"]
 
@@ -26,7 +27,7 @@ class ReplyCollector(MutedScope):
     """The scope of a client's work for one node. It keeps a copy of each reply that is parsed."""
 
     def __init__(self) -> None:
-        super().__init__(active_scope() or NULL_SCOPE)
+        super().__init__(current_scope())
         self.replies: list[Any] = []
         self.size = 0
         self.fell_back = False
@@ -198,10 +199,6 @@ class Exchange:
             given = ["OK", *["QUEUED"] * len(self._commands), given]
         encoder = self._client.connection_pool.get_encoder()
         return kind(given or [None] * len(self._commands), encoder, fell_back=fell_back)
-
-
-def muted() -> inside:
-    return inside(MutedScope(active_scope() or NULL_SCOPE))
 
 
 def _unchanging(command: Command) -> Command:

@@ -17,8 +17,8 @@ from playhead.integrations.databases.redis.exchange import (
     Exchange,
     ReplyCollector,
     TappedConnection,
-    muted,
 )
+from playhead.integrations.databases.scopes import muted
 
 _UNSUPPORTED = "Redis pub/sub, MONITOR or Cluster"
 _NOT_SENT = "EMPTY_RESPONSE"

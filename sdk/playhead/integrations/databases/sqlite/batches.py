@@ -13,7 +13,7 @@ from itertools import chain, islice
 from typing import Any
 
 from playhead.boundary.scope import Call, CallScope
-from playhead.integrations.databases.queries import is_replay
+from playhead.integrations.databases.scopes import is_replay
 from playhead.integrations.databases.sqlite import (
     calls,
     cursors,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from playhead.boundary.scope import CallScope, Scope
-from playhead.integrations.databases.queries import is_replay
+from playhead.integrations.databases.scopes import is_replay
 from playhead.integrations.databases.sqlite import calls, scratch
 from playhead.integrations.databases.sqlite.internals import CONNECTION, CURSOR
 

@@ -5,15 +5,11 @@ from __future__ import annotations
 import _sqlite3
 import contextlib
 import re
-from datetime import date, datetime, time
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
-from uuid import UUID
 
-_IMMUTABLE = frozenset(
-    {type(None), bool, int, float, str, bytes, date, datetime, time, Decimal, UUID}
-)
+from playhead.integrations.databases.queries import IMMUTABLE
+
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<![\w$])[:@$?]([\w$]+)""", re.S)
 
 
@@ -29,7 +25,7 @@ class _Adapted:
 
 def take(statement: str, given: Any) -> tuple[Any, Any]:
     """Return the parameters to record, and those to give to the driver in place of `given`."""
-    if type(given) in (tuple, list) and _IMMUTABLE.issuperset(map(type, given)):
+    if type(given) in (tuple, list) and IMMUTABLE.issuperset(map(type, given)):
         return list(given), given
     if isinstance(given, dict):
         named = {}
@@ -51,7 +47,7 @@ def _names_in(statement: str) -> tuple[str, ...]:
 
 
 def _adapt(value: Any) -> tuple[Any, Any]:
-    if type(value) in _IMMUTABLE:
+    if type(value) in IMMUTABLE:
         return value, value
     try:
         adapted = _sqlite3.adapt(value, _sqlite3.PrepareProtocol, value)

@@ -11,7 +11,8 @@ import re
 import sqlite3
 from collections.abc import Callable
 
-from playhead.boundary.scope import NULL_SCOPE, Call, GuardedScope, active_scope, inside
+from playhead.boundary.scope import Call, GuardedScope, inside
+from playhead.integrations.databases.scopes import current_scope
 from playhead.integrations.databases.sqlite.internals import CONNECTION, CURSOR
 
 _COMMENTS = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
@@ -41,7 +42,7 @@ def repeat(
     """Call `write` with a new cursor, unless that could change a real file."""
     if _OPENS_A_FILE.search(statement):
         return
-    scope = active_scope() or NULL_SCOPE
+    scope = current_scope()
     # It may well fail, since the database need not hold what it held in the recording.
     with inside(Repeating(scope)), contextlib.suppress(Exception):
         cursor = CONNECTION.cursor(connection)

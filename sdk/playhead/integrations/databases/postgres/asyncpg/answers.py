@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from asyncpg.protocol import NO_TIMEOUT, protocol
 
+from playhead.envelope.values.columns import row_keys
 from playhead.integrations.databases.postgres import messages, results
 from playhead.integrations.databases.postgres.asyncpg import stand_in, types
 from playhead.integrations.databases.postgres.messages import Column
-from playhead.integrations.databases.queries import row_keys
 
 _BINARY = 1
 _UNREAD = "unread"

@@ -19,14 +19,13 @@ from playhead.integrations.databases.postgres.asyncpg import failures, stand_in
 from playhead.integrations.databases.postgres.asyncpg.scopes import (
     UNGUARDED,
     DriverScope,
-    current_scope,
     hooked_scope,
-    is_replay,
     setting_up,
 )
 from playhead.integrations.databases.postgres.asyncpg.server_link import address_of
 from playhead.integrations.databases.postgres.asyncpg.session import Session
 from playhead.integrations.databases.postgres.asyncpg.statements import describe
+from playhead.integrations.databases.scopes import current_scope, is_replay
 
 _ACQUIRE, _CHECK = "ACQUIRE CONNECTION", "CHECK CONNECTION"
 _SETTINGS = (

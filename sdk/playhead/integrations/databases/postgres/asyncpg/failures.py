@@ -11,8 +11,8 @@ from typing import Any
 from playhead.boundary import seam, waits
 from playhead.boundary.database import QueryResult
 from playhead.boundary.scope import Scope
-from playhead.integrations.databases.postgres.asyncpg.scopes import is_replay
 from playhead.integrations.databases.postgres.asyncpg.statements import describe
+from playhead.integrations.databases.scopes import is_replay
 
 
 def numbered(scope: Scope, text: str) -> str:

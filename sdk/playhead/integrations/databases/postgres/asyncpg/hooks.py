@@ -22,7 +22,6 @@ from playhead.integrations.databases.postgres.asyncpg.parameters import LazyRows
 from playhead.integrations.databases.postgres.asyncpg.scopes import (
     DriverScope,
     hooked_scope,
-    is_replay,
     setting_up,
 )
 from playhead.integrations.databases.postgres.asyncpg.session import Session
@@ -32,6 +31,7 @@ from playhead.integrations.databases.postgres.asyncpg.statements import (
     describe,
     run,
 )
+from playhead.integrations.databases.scopes import is_replay
 from playhead_exporter.errors import PlayheadError
 
 _MOVE = "MOVE FORWARD "

@@ -6,19 +6,17 @@ import contextlib
 import copy
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal
 from typing import Any
 
 import asyncpg
 
 from playhead.boundary.scope import Scope, inside
-
-_IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes, Decimal, uuid.UUID})
+from playhead.integrations.databases.queries import IMMUTABLE
 
 
 def snapshot(value: Any) -> Any:
     """Return a copy of a value, with lists for tuples and plain data for the driver's own types."""
-    if type(value) in _IMMUTABLE:
+    if type(value) in IMMUTABLE:
         return value
     with contextlib.suppress(Exception):  # The driver will say what is wrong with it.
         return _copy(value)
@@ -27,7 +25,7 @@ def snapshot(value: Any) -> Any:
 
 def _copy(value: Any) -> Any:
     if isinstance(value, list | tuple | asyncpg.Record):
-        is_flat = _IMMUTABLE.issuperset(map(type, value))
+        is_flat = IMMUTABLE.issuperset(map(type, value))
         return list(value) if is_flat else [snapshot(each) for each in value]
     if isinstance(value, Mapping):
         return {key: snapshot(each) for key, each in value.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_scope, current, inside
+from playhead.integrations.databases.scopes import is_replay
 
 
 class DriverScope(MutedScope):
@@ -13,23 +14,12 @@ UNGUARDED = DriverScope(NULL_SCOPE)
 """For what is no effect of the program's, such as a goodbye, and what finishes a live call."""
 
 
-def current_scope() -> Scope:
-    return active_scope() or NULL_SCOPE
-
-
 def hooked_scope() -> Scope | None:
     """Return the current scope if statements are recorded or served in it, and else None."""
     scope = current.get() or active_scope()
     if scope is None or type(scope) is DriverScope:
         return None
     return scope if (scope.node is not None and scope.format > 1) or is_replay(scope) else None
-
-
-def is_replay(scope: Scope | None) -> bool:
-    """Return whether a scope is inside a replay of a recording that can hold queries."""
-    if isinstance(scope, MutedScope):
-        scope = scope.setup_scope()
-    return scope is not None and scope.offline and scope.format > 1
 
 
 def setting_up() -> inside:

@@ -9,13 +9,13 @@ from typing import Any
 from playhead.boundary.database import MAX_RESULT_BYTES
 from playhead.boundary.scope import Scope
 from playhead.integrations.databases.postgres.asyncpg import answers
-from playhead.integrations.databases.postgres.asyncpg.scopes import current_scope, is_replay
 from playhead.integrations.databases.postgres.asyncpg.server_link import (
     ServerLink,
     really_in_transaction,
 )
 from playhead.integrations.databases.postgres.asyncpg.types import KnownTypes
 from playhead.integrations.databases.postgres.messages import Column
+from playhead.integrations.databases.scopes import current_scope, is_replay
 
 _MAX_DESCRIBED = 1000
 

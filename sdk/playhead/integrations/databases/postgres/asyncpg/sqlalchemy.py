@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.integrations.databases.postgres.asyncpg.scopes import hooked_scope, is_replay
+from playhead.integrations.databases.postgres.asyncpg.scopes import hooked_scope
+from playhead.integrations.databases.scopes import is_replay
 
 
 def install(patches: Patches, dialect: ModuleType) -> None:

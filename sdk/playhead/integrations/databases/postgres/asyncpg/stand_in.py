@@ -11,7 +11,7 @@ from asyncpg.protocol import Protocol
 
 from playhead.boundary.scope import active_scope
 from playhead.integrations.databases.postgres import messages
-from playhead.integrations.databases.postgres.asyncpg.scopes import is_replay
+from playhead.integrations.databases.scopes import is_replay
 
 _ANONYMOUS = connect_utils._ConnectionParameters(
     **dict.fromkeys(connect_utils._ConnectionParameters._fields) | {"user": "", "database": ""}

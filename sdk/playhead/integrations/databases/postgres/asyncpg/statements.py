@@ -17,17 +17,14 @@ from playhead.integrations.databases.postgres import messages, results
 from playhead.integrations.databases.postgres.asyncpg import answers
 from playhead.integrations.databases.postgres.asyncpg.answers import Answer
 from playhead.integrations.databases.postgres.asyncpg.parameters import LazyRows
-from playhead.integrations.databases.postgres.asyncpg.scopes import (
-    DriverScope,
-    current_scope,
-    is_replay,
-)
+from playhead.integrations.databases.postgres.asyncpg.scopes import DriverScope
 from playhead.integrations.databases.postgres.asyncpg.server_link import (
     leaves_transaction,
     really_in_transaction,
 )
 from playhead.integrations.databases.postgres.asyncpg.session import Received, Session
 from playhead.integrations.databases.queries import call_for
+from playhead.integrations.databases.scopes import current_scope, is_replay
 
 _FIELD_CODES = {name: code for code, name in messages.ERROR_FIELDS.items()}
 

@@ -20,6 +20,7 @@ from playhead.integrations.databases.postgres.libpq import native, stand_in, sta
 from playhead.integrations.databases.postgres.libpq.answers import Answer
 from playhead.integrations.databases.postgres.libpq.stand_in import StandIn
 from playhead.integrations.databases.postgres.libpq.statements import Outcome
+from playhead.integrations.databases.scopes import muted
 
 _STATUS = {2: b"T", 3: b"E"}
 _WORD = ctypes.sizeof(ctypes.c_void_p)
@@ -217,7 +218,7 @@ def _put(original: Any, pool: Any, conn: Any, *args: Any, **kwargs: Any) -> Any:
     """Mute the ROLLBACK, which a pool sends only if it is to keep the connection."""
     if statements.hooked_scope() is None:
         return original(pool, conn, *args, **kwargs)
-    with statements.muted():
+    with muted():
         if stand_in_for_use(conn) is not None:
             conn.rollback()
         return original(pool, conn, *args, **kwargs)

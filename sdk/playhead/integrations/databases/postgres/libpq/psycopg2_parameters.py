@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import datetime
-import decimal
 import functools
 import re
-import uuid
 from collections.abc import Callable
 from typing import Any
 
 from playhead.integrations.databases.postgres.libpq.literals import read_literal
+from playhead.integrations.databases.queries import IMMUTABLE
 
-_IMMUTABLE = frozenset(
-    {type(None), bool, int, float, str, bytes, decimal.Decimal, uuid.UUID}
-    | {datetime.date, datetime.time, datetime.datetime, datetime.timedelta}
-)
 _PLACEHOLDER = re.compile(r"%%|%\(([^)]*)\)")
 
 
@@ -38,7 +32,7 @@ def snapshot(
     """Return the parameters to execute the statement with, and a function to read their values."""
 
     def fixed(value: Any) -> Any:
-        return value if type(value) in _IMMUTABLE else _Literal(mogrify("%s", (value,)))
+        return value if type(value) in IMMUTABLE else _Literal(mogrify("%s", (value,)))
 
     def read(value: Any) -> Any:
         return read_literal(value.sql, encoding) if type(value) is _Literal else value
@@ -48,7 +42,7 @@ def snapshot(
     if "%(" in statement and (names := _names_in(statement)):
         named = {name: fixed(given[name]) for name in names}
         return named, lambda: {name: read(value) for name, value in named.items()}
-    if len(given) == 0 or (type(given) is tuple and _IMMUTABLE.issuperset(map(type, given))):
+    if len(given) == 0 or (type(given) is tuple and IMMUTABLE.issuperset(map(type, given))):
         return given, functools.partial(list, tuple(given))
     listed = [fixed(given[index]) for index in range(len(given))]
     return tuple(listed) if isinstance(given, tuple) else listed, lambda: list(map(read, listed))

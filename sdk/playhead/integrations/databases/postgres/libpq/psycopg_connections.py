@@ -13,12 +13,13 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NULL_SCOPE, Scope, active_scope, current, inside
+from playhead.boundary.scope import NULL_SCOPE, Scope, current, inside
 from playhead.integrations.databases.postgres.libpq import answers, native, stand_in, statements
 from playhead.integrations.databases.postgres.libpq.answers import Answer
 from playhead.integrations.databases.postgres.libpq.stand_in import StandIn, Step, Steps
 from playhead.integrations.databases.postgres.libpq.statements import Outcome, Statement
 from playhead.integrations.databases.postgres.messages import ERROR_FIELDS
+from playhead.integrations.databases.scopes import current_scope
 
 _BAD, _ACTIVE, _FATAL_ERROR = 1, 1, 7
 _STATUS = {2: b"T", 3: b"E"}
@@ -393,7 +394,7 @@ def _wait(original: Any, connection: Any, steps: Any, /, *args: Any, **kwargs: A
 
 
 async def _wait_async(original: Any, connection: Any, steps: Any, /, *a: Any, **kw: Any) -> Any:
-    scope = active_scope() or NULL_SCOPE
+    scope = current_scope()
     if scope.replay or STAND_IN in connection.__dict__:
         steps, poll = _before_waiting(connection, steps)
         if poll:

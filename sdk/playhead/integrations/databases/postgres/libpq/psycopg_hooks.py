@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import functools
 import re
 import sys
@@ -208,7 +210,14 @@ def _serve(
     if connection._pipeline is not None:
         found.in_flight.statements.append(statement)
         return (yield from steps)
-    answer = yield from found.answer(statement)
+    try:
+        answer = yield from found.answer(statement)
+    except asyncio.CancelledError:  # A server fails the statement, and with it the transaction.
+        found.responder.answers.append(Answer(error=_failure("timeout")))
+        with contextlib.suppress(driver().Error):
+            yield from steps
+        found.responder.answers.clear()
+        raise
     found.responder.answers.extend(split(answer) if answer.error is None else [answer])
     found.in_flight.statements.append(statement)
     try:

@@ -29,6 +29,7 @@ from playhead.integrations.databases.postgres.libpq import answers
 from playhead.integrations.databases.postgres.libpq.answers import Answer
 from playhead.integrations.databases.postgres.results import Result
 from playhead.integrations.databases.queries import call_for
+from playhead.integrations.databases.scopes import current_scope
 from playhead.integrations.drivers.guarded_calls import is_format_1
 
 SYSTEM = "postgresql"
@@ -140,10 +141,6 @@ def current_replay() -> Scope | None:
     return replay if replay is not None and replay.format > 1 else None
 
 
-def muted() -> inside:
-    return inside(MutedScope(active_scope() or NULL_SCOPE))
-
-
 def read_settings(setting: ReadSetting) -> dict[str, str]:
     return {name: setting(name) or default for name, default in DEFAULT_SETTINGS.items()}
 
@@ -175,7 +172,7 @@ def record_failure(what: str, error: Exception, *parameters: int, **facts: bool)
 
 def recorded_failure(what: str, *parameters: int) -> Statement | None:
     """In a replay, return the statement for a step that `record_failure` recorded at this point."""
-    query, scope = Query(SYSTEM, what, lambda: list(parameters)), active_scope() or NULL_SCOPE
+    query, scope = Query(SYSTEM, what, lambda: list(parameters)), current_scope()
     return Statement(query, cannot_perform) if scope.next_call_failed(call_for(query)) else None
 
 
