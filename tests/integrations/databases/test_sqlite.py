@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import datetime
+import gc
 import json
 import sqlite3
 import threading
@@ -471,3 +472,17 @@ def test_a_transaction_on_aiosqlite_may_be_tried_again_after_a_fault():
     asyncio.run(agent())
     with playhead.replay("last", faults="timeout@db:DELETE orders"):
         assert asyncio.run(agent()) == 2
+
+
+def test_a_cursor_whose_fetch_failed_frees_its_lock_as_it_is_dropped():
+    def agent():
+        with opened() as db, opened(timeout=0) as other, other:
+            with contextlib.suppress(sqlite3.OperationalError):
+                db.execute("SELECT CAST(x'ff' AS TEXT) FROM orders").fetchall()
+            return other.execute("UPDATE orders SET placed = NULL").rowcount
+
+    gc.disable()
+    try:
+        assert round_trip(agent) == 3
+    finally:
+        gc.enable()

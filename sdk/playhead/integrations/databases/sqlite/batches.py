@@ -79,9 +79,9 @@ def _record(node: CallScope, cursor: sqlite3.Cursor, statement: str, sets: _Sets
     try:
         CURSOR.executemany(cursor, statement, sets)
     except Exception as error:
-        failure = None if error is sets.error else error
-        _sets_taken(node, statement, None if failure is None else sets.count)
-        calls.record_outcome(sets.call(node), None, failure)
+        is_drivers = error is not sets.error
+        _sets_taken(node, statement, sets.count if is_drivers else None)
+        calls.record_outcome(sets.call(node), None, error if is_drivers else None)
         raise
     _sets_taken(node, statement, None)
     calls.record_outcome(sets.call(node), _output(cursor), None)

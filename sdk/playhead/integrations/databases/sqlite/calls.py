@@ -49,4 +49,7 @@ def record_outcome(call: Call, output: dict[str, Any] | None, error: Exception |
             raise error
         return output
 
-    command(call, outcome)
+    try:
+        command(call, outcome)
+    finally:
+        error = None  # A cycle through its traceback would keep a cursor, and so a lock.
