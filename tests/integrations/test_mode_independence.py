@@ -11,7 +11,7 @@ ROOT = Path(playhead.integrations.__file__).parent
 PACKAGES_THAT_MAY_ASK = ("databases/orm/", "http/", "langgraph/", "mcp/")
 FILES_THAT_MAY_ASK = {"crewai/stores.py", "drivers/grpc.py", "programs/hooks.py"}
 FILES_THAT_MAY_ASK |= {"databases/redis/hooks.py", "jobs/broker.py", "jobs/celery_client.py"}
-FILES_THAT_MAY_ASK |= {"databases/postgres/libpq/statements.py"}
+FILES_THAT_MAY_ASK |= {"caches/stores.py", "databases/postgres/libpq/statements.py"}
 
 
 def reads_offline(path):
