@@ -18,6 +18,7 @@ from tests.acceptance.services.hosts import free_port
 from tests.docs.examples import examples
 from tests.docs.model import calling
 from tests.docs.shell import quick
+from tests.support.debugger import debugging
 from tests.support.programs import cli, python
 from tests.support.server import chat
 from tests.support.shared import REPOSITORY
@@ -59,7 +60,7 @@ def test_the_example_service_starts_with_one_command_and_replays(start, talk, lo
         _, refunded = talk.run_in_shell({"localhost:8000": f"127.0.0.1:{port}"})
     assert "Refund of 4000 EUR sent." in refunded
     _, replayed = look.run_in_shell()
-    assert "The digests are equal" in replayed
+    assert "Calls: 8 recorded.\n  The digests are equal" in replayed
     assert not Path("shop.db").exists()
 
 
@@ -97,8 +98,12 @@ def test_a_request_goes_from_production_to_a_debugger(
     replay.run_in_shell()
 
     site = json.loads(quick("show", "incident.playhead", "llm#2"))[0]["site"]
+    line = int(site.rpartition(":")[2])
+    with debugging(debug.save("debug.py"), os.path.abspath("app.py"), line - 1) as editor:
+        assert [editor.evaluate_at_next_stop("len(new)") for _ in range(2)] == ["1", "3"]
+
     lines = Path("app.py").read_text().splitlines(keepends=True)
-    lines.insert(int(site.rpartition(":")[2]) - 1, "            breakpoint()\n")
+    lines.insert(line - 1, "            breakpoint()\n")
     Path("app.py").write_text("".join(lines))
     typed = "continue\np new[-1]\ncontinue\n"
     for done in (

@@ -165,6 +165,7 @@ BUILT_IN = (
     ),
     _replay_guard("socket", ".replayer.network.guard:install"),
     Hook("guard", "socket", ".boundary.system.sockets:install"),
+    Hook("guard", "pydevd", ".boundary.system.debuggers:install"),
     Hook("guard", "ssl", ".boundary.system.sockets:install_for_ssl"),
     Hook("guard", "asyncio", ".boundary.system.sockets:install_for_asyncio"),
     Hook("guard", "uvloop", ".boundary.system.sockets:install_for_uvloop"),

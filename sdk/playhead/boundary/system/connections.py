@@ -13,6 +13,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 from playhead.boundary.scope import MutedScope, Scope, active_node, active_scope
+from playhead.boundary.system.debuggers import is_debuggers_thread
 
 _MAX_NAMES = 4096
 
@@ -49,7 +50,7 @@ def report_connection(scope: Scope, host: str, port: int | None, client: str = "
 
 def check_address(address: Any) -> None:
     """Report that a socket is about to connect or send to `address`, in `socket`'s format."""
-    if (scope := active_scope()) is None or not _is_watching(scope):
+    if (scope := active_scope()) is None or not _is_watching(scope) or is_debuggers_thread():
         return
     if isinstance(address, str | bytes | bytearray):
         if not _is_multiprocessing_call():

@@ -166,7 +166,8 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
 def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
     for text in reasoning(node):
         yield "reasoning", " ".join(text[: 2 * summaries.MAX_LENGTH].split()), "italic"
-    for draws in node.entropy[:_MAX_DETAILS]:
+    entropy = [draws for draws in node.entropy if any(each is not None for each in draws.values)]
+    for draws in entropy[:_MAX_DETAILS]:
         read = ", ".join(map(summaries.value, draws.values[:_MAX_DETAILS]))
         yield "read", f"{draws.source} in {draws.function}: {read}", "dim"
     if names := [name for name in node.variables if not name.startswith("$(")]:
@@ -183,7 +184,7 @@ def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
         else:
             outcome, style = ("passed", "green") if remark.data else ("FAILED", "red")
             yield "check", f"{remark.name}: {outcome}", style
-    if more := len(node.remarks) - len(shown) + max(len(node.entropy) - _MAX_DETAILS, 0):
+    if more := len(node.remarks) - len(shown) + max(len(entropy) - _MAX_DETAILS, 0):
         yield "…", f"{more} more, in `playhead show RUN {node.selector}`", "dim"
 
 
