@@ -27,7 +27,8 @@ from benchmarks.rows import Row, Unavailable
 from playhead_exporter.log import Log, is_log
 from tests.support import postgres
 
-ROUNDS, REQUESTS = int(os.environ.get("ROUNDS", 41)), 100
+# Two processes of the same program can differ by several points, so each service gets a few pairs.
+PAIRS, ROUNDS, REQUESTS = 5, int(os.environ.get("ROUNDS", 10)), 100
 FEW, MANY = 5_000, 50_000
 UVICORN = "uvicorn", "--no-access-log", "--log-level", "warning", "--port", "{port}", "--factory"
 GUNICORN = "gunicorn", "--log-level", "warning", "--threads", "2", "--bind", "127.0.0.1:{port}"
@@ -55,12 +56,11 @@ def _measure() -> Iterator[Row]:
             )
         env = {"DATABASE_URL": database.url, "XDG_CONFIG_HOME": top, "PLAYHEAD_LOG": f"{top}/log"}
         for name, command in SERVICES.items():
-            with _serving(command, env, False) as plain, _serving(command, env, True) as recorded:
-                turns = [(_cpu(plain), _cpu(recorded)) for _ in range(ROUNDS + 3)][3:]
-                added = statistics.median(after / before - 1 for before, after in turns)
-                before = statistics.median(before for before, _ in turns) * 1e6
-                detail = f"{before * added:.0f} µs on {before:.0f} µs"
-                yield Row(f"CPU added to a request: {name}", 100 * added, "%", 20, detail)
+            turns = [turn for _ in range(PAIRS) for turn in _take_turns(command, env)]
+            added = statistics.median(after / before - 1 for before, after in turns)
+            before = statistics.median(before for before, _ in turns) * 1e6
+            detail = f"{before * added:.0f} µs on {before:.0f} µs"
+            yield Row(f"CPU added to a request: {name}", 100 * added, "%", 20, detail)
         with _serving(next(iter(SERVICES.values())), env, True) as recorded:
             sizes = [_get(recorded, FEW)["resident"] for _ in range(MANY // FEW)]
         detail = f"MB after each {FEW:,}: {', '.join(f'{size / 1e6:.1f}' for size in sizes)}"
@@ -69,6 +69,12 @@ def _measure() -> Iterator[Row]:
         log = Path(top, "log")
         stored = len(Log.open(log).runs(None)) if is_log(log) else 0
         yield Row("Stored for all those requests", stored, "runs", 0)
+
+
+def _take_turns(command: tuple[str, ...], env: dict[str, str]) -> list[tuple[float, float]]:
+    """Start a pair of servers, and return the CPU of a request in each, for each round."""
+    with _serving(command, env, False) as plain, _serving(command, env, True) as recorded:
+        return [(_cpu(plain), _cpu(recorded)) for _ in range(ROUNDS + 3)][3:]
 
 
 @contextlib.contextmanager

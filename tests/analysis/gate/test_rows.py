@@ -116,7 +116,7 @@ def test_each_recording_gets_its_own_row(log, monkeypatch, tmp_path):
     }
     assert "has a price" in found["mixed"]["scenarios"][2]["reason"]
     assert found["fixed"]["scenarios"] == []
-    assert found["fixed"]["command"].endswith("fixed.playhead --match order --live tool:price")
+    assert found["fixed"]["command"].endswith("fixed.playhead --live tool:price --match order")
     assert (status, report["score"], report["coverage"]) == (1, 1 / 3, 3 / 4)
     assert len(report["objections"]) == 1
     assert witness.seen() == []

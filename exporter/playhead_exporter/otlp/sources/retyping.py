@@ -13,13 +13,14 @@ from playhead_exporter.otlp.sources.fields import Object, plain
 _ARRAYS = re.compile(
     r"playhead\.run\.(command|redaction|pseudonyms|application|integrations|misfits|skip|strays)"
     r"|playhead\.run\.(folders|unsupported|source_trust|changed_(fields|files))"
+    r"|playhead\.run\.(startup|automatic_tags)"
     r"|playhead\.(redacted|foreign\.(kept|cut))"
     r"|gen_ai\.(response\.finish_reasons|request\.(stop_sequences|encoding_formats))"
     r"|http\.(request|response)\.header\..+|process\.command_args|tag\.tags"
     r"|embedding\.embeddings\.\d+\.embedding\.vector"
 )
 _FLAGS = re.compile(
-    r"playhead\.node\.(late|partial|absorbed_cancel|control_flow)"
+    r"playhead\.node\.(late|partial|absorbed_cancel|control_flow|inherited|setup)"
     r"|playhead\.(process\.python|run\.has_children)"
     r"|gen_ai\.request\.stream|(gen_ai|llm)\.is_streaming"
 )

@@ -50,14 +50,14 @@ class RequestRun(Lazy, Run, set_by=[Run._set_up]):
     def __init__(
         self, sink: Sink, facts: Callable[[], Mapping[str, Any]], redaction: Redaction
     ) -> None:
-        self.pid, self.lock = os.getpid(), process_lock()
+        self.id, self.pid, self.lock = os.urandom(16).hex(), os.getpid(), process_lock()
         self.real_sink, self.facts, self._redaction = sink, facts, redaction
         self.clock, self.background = EventClock(counts_turns=False), Background()
         self.jobs = set()
         self._put_off: list[Callable[[], None]] = []
 
     def _prepare(self) -> None:
-        self.id, self.sink = os.urandom(16).hex(), _HeldNodes(self)
+        self.sink = _HeldNodes(self)
         self.warm: Warm = set()
         self._set_up(self._redaction)
 
