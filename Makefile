@@ -16,7 +16,7 @@
 #   make test-collector  the shipped configurations in the OpenTelemetry Collector; needs Go
 #   make test-fleet   the same with Kafka and two `collect` processes; needs Go, Java and Maven
 #   make test-backends   find a run in Jaeger and in Phoenix; needs Go
-#   make bench        the benchmarks of docs/performance.md, in about 30 minutes; ARGS=peers runs one
+#   make bench        the benchmarks of docs/performance.md, in about 35 minutes; ARGS=peers runs one
 #   make constraints  rewrite constraints/ after a change of dependencies; ARGS=--upgrade moves all
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
