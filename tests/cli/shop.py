@@ -4,6 +4,7 @@ from pathlib import Path
 
 from playhead_exporter import log as signed_log
 from tests.support import witness
+from tests.support.programs import save
 
 SHOP = """
     import sys
@@ -33,7 +34,7 @@ SHOP = """
 def edit(old, new, file="shop.py"):
     source = Path(file).read_text()
     assert old in source
-    Path(file).write_text(source.replace(old, new))
+    save(file, source.replace(old, new))
 
 
 def refund_ran():

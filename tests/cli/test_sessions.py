@@ -11,7 +11,7 @@ import playhead
 from playhead_exporter.log import read_bundle_runs
 from playhead_exporter.zstd_compat import zstd
 from tests.support.commands import command
-from tests.support.programs import cli, cli_json, python, write
+from tests.support.programs import cli, cli_json, python, save, write
 from tests.support.server import chat as completion
 
 AGENT = """
@@ -79,7 +79,7 @@ def said(*arguments):
 
 
 def change(old, new, file="support.py"):
-    Path(file).write_text(Path(file).read_text().replace(old, new))
+    save(file, Path(file).read_text().replace(old, new))
 
 
 def test_show_prints_a_session_turn_by_turn(talked):

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import playhead
 from tests.docs.examples import examples
-from tests.support.programs import cli
+from tests.support.programs import cli, save
 
 
 def edit_app(old, new):
-    Path("app.py").write_text(Path("app.py").read_text().replace(old, new))
+    save("app.py", Path("app.py").read_text().replace(old, new))
 
 
 @examples("docs/guides/replay.md", same="The digests are equal", changed="Divergence at")

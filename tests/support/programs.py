@@ -1,5 +1,6 @@
 """Runs the `playhead` command, and small programs, in processes of their own."""
 
+import glob
 import json
 import os
 import re
@@ -15,8 +16,16 @@ PYTHON = sys.executable
 
 def write(name, source):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(textwrap.dedent(source))
+    save(name, textwrap.dedent(source))
     return name
+
+
+def save(name, source):
+    """Write a file. Python would miss an edit that keeps its size and comes in the same second."""
+    path = Path(name)
+    path.write_text(source)
+    for cached in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
+        cached.unlink()
 
 
 def python(*arguments, env=None, stdin="", timeout=120):

@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.commands import command
+from tests.support.programs import save
 
 APPS = Path(__file__).with_name("apps")
 BIN = Path(sys.executable).parent
@@ -131,8 +132,8 @@ class Laptop:
         path = self.folder / file
         source = path.read_text()
         assert source.count(old) == 1
-        path.write_text(source.replace(old, new))
+        save(path, source.replace(old, new))
         try:
             yield
         finally:
-            path.write_text(source)
+            save(path, source)
