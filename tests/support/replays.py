@@ -19,3 +19,10 @@ def divergence(program, ref="last", **options):
     with pytest.raises(playhead.Divergence) as raised, playhead.replay(ref, **options):
         program()
     return str(raised.value)
+
+
+def recorded(program, *args):
+    with playhead.run("program"):
+        result = program(*args)
+    assert not playhead.load("last").unsupported
+    return result

@@ -24,7 +24,7 @@ import playhead
 from tests.support import certificates, postgres
 from tests.support.programs import PYTHON, cli, write
 from tests.support.redis_server import UNUSED_PORT
-from tests.support.replays import divergence, replayed
+from tests.support.replays import divergence, recorded, replayed
 
 NOWHERE = f"postgresql://nobody:another@127.0.0.1:{UNUSED_PORT}/none"
 SCHEMA = """
@@ -76,13 +76,6 @@ def connected(use, loop=asyncio, **options):
 def directly(url, method, *args):
     with playhead.off():
         return connected(lambda connection: getattr(connection, method)(*args))(url)
-
-
-def recorded(program, *args):
-    with playhead.run("program"):
-        result = program(*args)
-    assert not playhead.load("last").unsupported
-    return result
 
 
 def round_trip(program, url):

@@ -20,7 +20,7 @@ import playhead
 from tests.support import redis_server
 from tests.support.programs import PYTHON, cli, write
 from tests.support.redis_server import NOWHERE
-from tests.support.replays import divergence, replayed
+from tests.support.replays import divergence, recorded, replayed
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +40,6 @@ def admin(running):
 @pytest.fixture
 def url(running, admin, log):
     return running.url
-
-
-def recorded(program, *args):
-    with playhead.run("program"):
-        result = program(*args)
-    assert not playhead.load("last").unsupported
-    return result
 
 
 def round_trip(program, url):

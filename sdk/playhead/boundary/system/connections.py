@@ -114,7 +114,7 @@ def is_address(host: str) -> bool:
 
 
 def _is_watching(scope: Scope) -> bool:
-    return GuardState.installed or scope.offline or scope.private or scope.node is not None
+    return GuardState.installed or scope.offline or _is_in_a_run(scope)
 
 
 def _is_in_a_run(scope: Scope) -> bool:
