@@ -48,7 +48,10 @@ TYPES = {
     "playhead_replay": (Case, "around_the_test environment records"),
     "SigningSpanExporter": (playhead_exporter.SigningSpanExporter, "write"),
     "Block": (playhead.integrations.Block, ""),
-    "Patches": (playhead.integrations.Patches, "active awaited incompatible instead rebind undo"),
+    "Patches": (
+        playhead.integrations.Patches,
+        "active around_coroutine awaited incompatible instead rebind undo",
+    ),
 }
 _NOT_CONSTRUCTED = (
     playhead.Recording,

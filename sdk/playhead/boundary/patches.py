@@ -80,6 +80,19 @@ class Patches:
 
         return attach
 
+    def around_coroutine(self, owner: Any, name: str, hook: Callable[..., Any]) -> None:
+        """Like `around`, but the method stays a coroutine function, as libraries test for."""
+        found = getattr(owner, name)
+        original = _binding_caller(owner, name) or found
+
+        @functools.wraps(found)
+        async def method(*args: Any, **kwargs: Any) -> Any:
+            if self.active:
+                return await hook(original, *args, **kwargs)
+            return await original(*args, **kwargs)
+
+        self.replace(owner, name, method)
+
     def instead(self, owner: Any, name: str, hook: Any) -> None:
         """Replace `owner.name` with `hook`, which gets the old one as its keyword `original`.
 

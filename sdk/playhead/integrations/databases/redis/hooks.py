@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,7 +41,7 @@ def install(patches: Patches, redis: ModuleType) -> None:
 
 def install_for_asyncio(patches: Patches, redis: ModuleType) -> None:
     client, connection = redis.client, redis.connection.AbstractConnection
-    around = functools.partial(_around_coroutine, patches)
+    around = patches.around_coroutine
     around(client.Redis, "execute_command", _command_async)
     around(client.Redis, "parse_response", _tap(AsyncTappedConnection))
     around(client.Pipeline, "immediate_execute_command", _command_async)
@@ -54,18 +53,6 @@ def install_for_asyncio(patches: Patches, redis: ModuleType) -> None:
     around(connection, "can_read", _can_read_async)
     for name in ("send_packed_command", "read_response"):
         around(connection, name, _use_directly_async)
-
-
-def _around_coroutine(patches: Patches, owner: type, name: str, hook: Callable[..., Any]) -> None:
-    """Like `Patches.around`, but the method stays a coroutine function, as libraries test for."""
-    patches.around(owner, name)(hook)
-    hooked = vars(owner)[name]
-
-    @functools.wraps(hooked)
-    async def method(*args: Any, **kwargs: Any) -> Any:
-        return await hooked(*args, **kwargs)
-
-    patches.replace(owner, name, method)
 
 
 def _run_scope() -> Scope | None:

@@ -8,7 +8,7 @@ import select
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -252,7 +252,7 @@ def install(patches: Patches, psycopg: ModuleType) -> None:
     _around_class_method(patches, sync, "connect", _connect)
     patches.rebind({id(bound): sync.connect}, lambda name: True)
     _around_class_method(patches, asynchronous, "connect", _connect_async)
-    around_coroutine(patches, asynchronous, "wait", _wait_async)
+    patches.around_coroutine(asynchronous, "wait", _wait_async)
     for each in (sync, asynchronous):
         patches.around(each, "notifies")(_notifies)
 
@@ -307,23 +307,10 @@ def _pgconn(connection: Any) -> Any:
     return found.pgconn
 
 
-def around_coroutine(patches: Patches, owner: type, name: str, hook: Callable[..., Any]) -> None:
-    """Like `Patches.around`, for a method that must stay a coroutine function."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    async def method(*args: Any, **kwargs: Any) -> Any:
-        if patches.active:
-            return await hook(original, *args, **kwargs)
-        return await original(*args, **kwargs)
-
-    patches.replace(owner, name, method)
-
-
 def _around_class_method(patches: Patches, owner: type, name: str, hook: Any) -> None:
     holder = type("Holder", (), {name: staticmethod(vars(owner)[name].__func__)})
     if hook.__name__.endswith("_async"):
-        around_coroutine(patches, holder, name, hook)
+        patches.around_coroutine(holder, name, hook)
     else:
         patches.around(holder, name)(hook)
     patches.replace(owner, name, classmethod(vars(holder)[name]))

@@ -27,7 +27,7 @@ def install(patches: Patches, pools: ModuleType) -> None:
         ]:
             for name in filter(vars(owner).__contains__, names.split()):
                 if is_async:
-                    connections.around_coroutine(patches, owner, name, hooks[1])
+                    patches.around_coroutine(owner, name, hooks[1])
                 else:
                     patches.around(owner, name)(hooks[0])
         patches.around(pool, "_open")(_muted)
@@ -37,7 +37,7 @@ def install(patches: Patches, pools: ModuleType) -> None:
 def install_for_replay(patches: Patches, pools: ModuleType) -> None:
     patches.around(pools.ConnectionPool, "_check_connection")(_check)
     pool = pools.AsyncConnectionPool
-    connections.around_coroutine(patches, pool, "_check_connection", _check_async)
+    patches.around_coroutine(pool, "_check_connection", _check_async)
 
 
 def _muted_scope() -> Scope | None:
